@@ -5,7 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from engines.networks import int8
-from engines.networks.layers import Backbone, Head, Pyramid, conv_block
+from engines.networks.head import Head
+from engines.networks.layers import Backbone, Pyramid, conv_block
 
 CELL = 8
 """Input pixels along each side of an output cell."""

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import timm
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -56,23 +55,4 @@ class Pyramid(nn.Module):
         for i in reversed(range(len(self.blend))):
             coarse = F.interpolate(self.narrow[i](x), scale_factor=2.0)
             x = self.blend[i](self.laterals[i](levels[i]) + coarse)
-        return x
-
-
-class Head(nn.ModuleList):
-    """The last few layers, which belong to a camera.
-
-    Their weights are an argument of `forward`, so a compiled graph takes them as inputs and an
-    update needs no rebuild. The module's own parameters are the base head.
-    """
-
-    def weights(self) -> list[Tensor]:
-        """Each layer's kernel, then its bias."""
-        return list(self.parameters())
-
-    def forward(self, x: Tensor, weights: Sequence[Tensor]) -> Tensor:
-        for i, (kernel, bias) in enumerate(zip(weights[::2], weights[1::2], strict=True)):
-            x = F.conv2d(
-                torch.relu(x) if i else x, kernel, bias, padding=int(kernel.shape[-1]) // 2
-            )
         return x

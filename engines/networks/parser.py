@@ -3,7 +3,8 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from engines.networks.layers import Backbone, Head, Pyramid
+from engines.networks.head import Head
+from engines.networks.layers import Backbone, Pyramid
 from engines.parts import Part
 
 WIDTH = 48
