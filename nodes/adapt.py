@@ -6,8 +6,8 @@ from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from engines.adaptnet.selection import PAPER, Queues
-from engines.adaptnet.tuning import HeadWeights, Tuner
+from engines.adaptnet.gate import HeadWeights, Tuner
+from engines.adaptnet.selection import PAPER, Constants, Queues, label_maps
 from engines.arrays import Labels, Picture
 from engines.weights import Weights
 from nodes.child import serve
@@ -38,7 +38,7 @@ class Learner:
     tuner: Tuner
     serving: HeadWeights
     generation: int
-    queues: Queues = field(default_factory=Queues)
+    queues: Queues[Picture] = field(default_factory=lambda: Queues(Constants(max_age=150)))
     held_out: deque[tuple[Picture, Labels]] = field(
         default_factory=lambda: deque(maxlen=HELD_OUT_CROPS)
     )
@@ -49,7 +49,7 @@ class Learner:
         if sample.track % HELD_OUT_EVERY == 0:
             self.held_out.append((crop, labels))
         else:
-            self.queues.offer(crop, labels, sample.probability.array())
+            self.queues.offer(label_maps(crop, labels, sample.probability.array()))
         self.samples += 1
         frames = self.queues.frames()
         if (

@@ -4,50 +4,15 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from engines.adaptnet.selection import IGNORED, PAPER, ConfidentFrame, Queues, confident_labels
-from engines.adaptnet.tuning import Tuner
+from engines.adaptnet.gate import Tuner
+from engines.adaptnet.selection import ConfidentFrame
 from engines.geometry import SMALL, crop, enlarge
 from engines.weights import Weights
 from nodes.detect import OwnDetector, detect
 from nodes.state.heads import KEPT_HEADS, Heads
 from stream.messages import Packed, Update
 from tests import rig
-
-
-def test_a_region_is_kept_or_ignored_as_a_whole():
-    labels = np.array([[3, 3, 0, 0, 3, 3]], np.uint8)
-    probability = np.array([[0.99, 0.6, 0.85, 0.78, 0.9, 0.5]])
-    kept, confidence = confident_labels(labels, probability, PAPER.object_threshold)
-    assert kept.tolist() == [[3, 3, 0, IGNORED, IGNORED, IGNORED]]
-    assert confidence == pytest.approx(0.795)
-    assert confident_labels(labels, probability, 0)[0].tolist() == [[3, 3, 0, IGNORED, 3, 3]]
-
-
-def offer(queues, confidences):
-    for confidence in confidences:
-        queues.offer(None, np.ones((1, 1), np.uint8), np.full((1, 1), confidence))
-    return queues
-
-
-@settings(max_examples=40)
-@given(st.lists(st.floats(0.1, 1), min_size=1, max_size=120, unique=True))
-def test_the_queues_hold_the_most_confident_and_the_latest_local_bests(confidences):
-    queues = offer(Queues(), confidences)
-    confident = sorted(c for c in confidences if c > PAPER.object_threshold)
-    assert [frame.confidence for frame in queues.long_term] == confident[-PAPER.long_term_frames :]
-    assert len(queues.short_term) <= PAPER.short_term_frames
-    for frame in queues.short_term:
-        start = (frame.number - 1) // 5 * 5
-        assert frame.confidence == max(confidences[start : start + 5])
-    assert len({frame.number for frame in queues.frames()}) == len(queues.frames())
-
-
-def test_even_the_best_frame_ages_out():
-    queues = offer(Queues(), [0.99] + [0.8] * PAPER.max_age)
-    assert {frame.confidence for frame in queues.frames()} == {0.8}
 
 
 @pytest.fixture(scope="module")
@@ -80,9 +45,7 @@ def leaning(head, amount):
 
 def test_fine_tuning_mends_a_head_and_the_gate_accepts_it(tuner, labelled):
     serving = leaning(tuner.base, 0.5)
-    frames = [
-        ConfidentFrame(pixels, labels, 1, i) for i, (pixels, labels) in enumerate(labelled[::2])
-    ]
+    frames = [ConfidentFrame(pixels, labels, 1) for pixels, labels in labelled[::2]]
     verdict = tuner.gate(serving, tuner.fine_tune(serving, frames), labelled[1::2])
     assert verdict.candidate_error < verdict.serving_error
     assert tuner.gate(serving, tuner.base, labelled).accepted

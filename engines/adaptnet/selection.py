@@ -1,92 +1,137 @@
-"""Confident frames and the two queues that hold them (the paper's Algorithm 2).
+"""Which frames are confident enough to learn from: the paper's Algorithms 1 and 2.
 
-The paper's frame is, here, one person's crop.
+Class 0 is the background, and there may be up to 254 others. A frame's `picture` is whatever the
+caller's model takes: pixels, features, or the place where they are kept.
 """
 
+import math
 from collections import deque
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import cv2
 import numpy as np
 
-from engines.arrays import Floats, Labels, Picture
-from engines.parts import Part
+from engines.arrays import Floats, Labels
 
-IGNORED = 255
+T = TypeVar("T")
+
+BACKGROUND, IGNORED = 0, 255
 
 
 @dataclass(frozen=True, kw_only=True)
 class Constants:
     object_threshold: float = 0.75  # t_o
     background_threshold: float = 0.8  # t_b
-    update_period: int = 30  # tau_b
+    update_period: int = 30  # tau_b, also the period of Algorithm 1's local choice
     long_term_frames: int = 10  # tau_l
-    short_term_frames: int = 5  # tau_s, which is also the period of a local choice
-    rate: float = 0.001
-    momentum: float = 0.9
-    weight_decay: float = 0.0005
-    max_age: int = 150
-    """In frames offered. The paper's clips last seconds; a camera's best frame must not stay for ever."""
+    short_term_frames: int = 5  # tau_s, also the period of Algorithm 2's local choice
+    max_age: float = math.inf
+    """In frames offered. The paper's clips last seconds, and its frames never grow old."""
 
 
 PAPER = Constants()
 
 
 @dataclass(frozen=True, eq=False)
-class ConfidentFrame:
-    crop: Picture
+class ConfidentFrame(Generic[T]):
+    picture: T
     labels: Labels
-    """At half the crop's size, `IGNORED` where the parse was unsure."""
+    """`IGNORED` where the model was unsure."""
     confidence: float
-    number: int
+    """The mean probability of the objects kept, or 0 if there are none."""
 
 
-def confident_labels(labels: Labels, probability: Floats, threshold: float) -> tuple[Labels, float]:
-    """Keep the sure background and each connected region whose mean probability is over `threshold`.
+@dataclass(frozen=True)
+class LabelMaps(Generic[T]):
+    """One frame twice: with its confident regions (G^g), and with all of them (G^l)."""
 
-    Also returns the mean probability of the regions kept, or 0 if there are none.
-    """
-    kept = np.full_like(labels, IGNORED)
-    kept[(labels == Part.BACKGROUND) & (probability > PAPER.background_threshold)] = Part.BACKGROUND
-    for part in np.unique(labels[labels != Part.BACKGROUND]):
-        _, regions = cv2.connectedComponents((labels == part).view(np.uint8))
-        ids = regions.ravel()
-        confident = np.bincount(ids, probability.ravel()) > threshold * np.bincount(ids)
-        kept[confident[regions] & (labels == part)] = part
-    objects = (kept != IGNORED) & (kept != Part.BACKGROUND)
-    return kept, float(probability[objects].mean()) if objects.any() else 0.0
+    globally: ConfidentFrame[T]
+    locally: ConfidentFrame[T]
 
 
-class Queues:
-    """The long-term queue keeps the most confident frames, and the short-term one the latest."""
+def label_maps(
+    picture: T,
+    labels: Labels,
+    probability: Floats,
+    weak_labels: Collection[int] | None = None,
+    constants: Constants = PAPER,
+) -> LabelMaps[T]:
+    """Lines 4 to 11 of both algorithms. `probability` is that of each pixel's own label."""
+    region_confidence = np.zeros(labels.shape)
+    for label in np.unique(labels).tolist():
+        if label != BACKGROUND and (weak_labels is None or label in weak_labels):
+            _, regions = cv2.connectedComponents((inside := labels == label).view(np.uint8))
+            ids = regions[inside] - 1
+            means = np.bincount(ids, probability[inside]) / np.bincount(ids)
+            region_confidence[inside] = means[ids]
+    background = (labels == BACKGROUND) & (probability > constants.background_threshold)
 
-    def __init__(self) -> None:
-        self.long_term: list[ConfidentFrame] = []
-        self.short_term: deque[ConfidentFrame] = deque(maxlen=PAPER.short_term_frames)
-        self.local_best: ConfidentFrame | None = None
-        self.offered = 0
-
-    def offer(self, crop: Picture, labels: Labels, probability: Floats) -> None:
-        self.offered += 1
-        globally, locally = (
-            ConfidentFrame(crop, *confident_labels(labels, probability, threshold), self.offered)
-            for threshold in (PAPER.object_threshold, 0)
+    def keeping(objects: Labels) -> ConfidentFrame[T]:
+        kept = np.where(objects | background, labels, IGNORED).astype(np.uint8)
+        return ConfidentFrame(
+            picture, kept, float(probability[objects].mean()) if objects.any() else 0
         )
-        held = [
-            frame
-            for frame in (*self.long_term, globally)
-            if frame.confidence and self._is_fresh(frame)
-        ]
-        self.long_term = sorted(held, key=lambda frame: frame.confidence)[-PAPER.long_term_frames :]
-        if locally.confidence > (self.local_best.confidence if self.local_best else 0):
-            self.local_best = locally
-        if self.offered % PAPER.short_term_frames == 0:
-            if self.local_best and all(f.number != self.local_best.number for f in self.long_term):
-                self.short_term.append(self.local_best)
-            self.local_best = None
 
-    def frames(self) -> list[ConfidentFrame]:
-        return [frame for frame in (*self.long_term, *self.short_term) if self._is_fresh(frame)]
+    return LabelMaps(
+        keeping(region_confidence > constants.object_threshold), keeping(region_confidence > 0)
+    )
 
-    def _is_fresh(self, frame: ConfidentFrame) -> bool:
-        return self.offered - frame.number < PAPER.max_age
+
+def _better(best: LabelMaps[T] | None, maps: LabelMaps[T]) -> LabelMaps[T] | None:
+    return maps if maps.locally.confidence > (best.locally.confidence if best else 0) else best
+
+
+def batch_dataset(
+    video: Iterable[LabelMaps[T]], constants: Constants = PAPER
+) -> Iterator[ConfidentFrame[T]]:
+    """Algorithm 1's self-adapting dataset, as it is found. A last, shorter period counts too."""
+    best = None
+    for number, maps in enumerate(video, 1):
+        if maps.globally.confidence:
+            yield maps.globally
+        best = _better(best, maps)
+        if number % constants.update_period == 0:
+            if best and not best.globally.confidence:
+                yield best.locally
+            best = None
+    if best and not best.globally.confidence:
+        yield best.locally
+
+
+class Queues(Generic[T]):
+    """Algorithm 2: the most confident frames for the long term, and the latest for the short."""
+
+    def __init__(self, constants: Constants = PAPER) -> None:
+        self.constants, self.offered = constants, 0
+        self.long_term: list[tuple[int, ConfidentFrame[T]]] = []
+        self.short_term: deque[tuple[int, ConfidentFrame[T]]] = deque(
+            maxlen=constants.short_term_frames
+        )
+        self.best: LabelMaps[T] | None = None
+
+    def offer(self, maps: LabelMaps[T]) -> bool:
+        """True when an update is due."""
+        self.offered += 1
+        held = self._fresh([*self.long_term, (self.offered, maps.globally)])
+        ranked = sorted(
+            (each for each in held if each[1].confidence), key=lambda e: e[1].confidence
+        )
+        self.long_term = ranked[-self.constants.long_term_frames :]
+        self.best = _better(self.best, maps)
+        if self.offered % self.constants.short_term_frames == 0:
+            if self.best and all(frame is not self.best.globally for _, frame in self.long_term):
+                self.short_term.append((self.offered, self.best.locally))
+            self.best = None
+        return self.offered % self.constants.update_period == 0
+
+    def frames(self) -> list[ConfidentFrame[T]]:
+        """Both queues, oldest first."""
+        held = self._fresh([*self.long_term, *self.short_term])
+        return [frame for _, frame in sorted(held, key=lambda each: each[0])]
+
+    def _fresh(
+        self, held: list[tuple[int, ConfidentFrame[T]]]
+    ) -> list[tuple[int, ConfidentFrame[T]]]:
+        return [each for each in held if self.offered - each[0] < self.constants.max_age]

@@ -1,91 +1,63 @@
-"""Fine-tuning of the parser's head, and the gate that a candidate must pass to serve."""
+"""Fine-tuning, of a head or of all layers, of any model and on any device."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import TypeAlias, TypeVar
 
-import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
-from engines.adaptnet.selection import IGNORED, PAPER, ConfidentFrame
-from engines.arrays import Array, Labels, Picture
-from engines.networks.graphs import load
-from engines.networks.parser import Parser
-from engines.parts import Part
-from engines.weights import Weights
+from engines.adaptnet.selection import IGNORED
+from engines.arrays import Labels
 
-HeadWeights: TypeAlias = Sequence[Array]
+T = TypeVar("T")
 
-MIN_GAIN = 0.01
-"""The share of the serving head's error that a candidate must remove."""
-MIN_WINS = 2 / 3
-"""The share of the held-out crops on which it must do so, so that one crop cannot carry it."""
-MAX_DRIFT = 0.04
-"""The share of a person's pixels on which it may differ from the base head. Self-training's
-labels are its own, and without this anchor small gains add up to a worse parser."""
+Optimiser: TypeAlias = Callable[[list[Tensor]], torch.optim.Optimizer]
+
+PAPER_SGD = partial(torch.optim.SGD, lr=0.001, momentum=0.9, weight_decay=0.0005)
+PAPER_DROPOUT = 0.5
 
 
-@dataclass(frozen=True)
-class Verdict:
-    accepted: bool
-    serving_error: float
-    candidate_error: float
-    drift: float
+def fine_tune(
+    parameters: Iterable[Tensor],
+    loss: Callable[[T], Tensor],
+    steps: Iterable[T],
+    optimiser: Optimiser = PAPER_SGD,
+) -> None:
+    """Change `parameters` in place, by one step on the loss of each of `steps`.
+
+    The paper's steps are the self-adapting dataset's frames, once each.
+    """
+    tuned = [each.requires_grad_() for each in parameters]
+    descent = optimiser(tuned)
+    with torch.enable_grad():
+        for step in steps:
+            loss(step).backward()  # type: ignore[no-untyped-call]
+            descent.step()
+            descent.zero_grad()
+    for each in tuned:
+        each.requires_grad_(False)
 
 
-def disagreement(a: Labels, b: Labels) -> float:
-    """Among the pixels that either calls a person's."""
-    return float(np.sum(a != b) / max(np.sum((a != Part.BACKGROUND) | (b != Part.BACKGROUND)), 1))
+def label_loss(logits: Tensor, labels: Labels) -> Tensor:
+    """Cross-entropy of one frame's (1, classes, h, w) logits, over the pixels that are not ignored."""
+    wanted = torch.tensor(labels[None], device=logits.device).long()
+    return F.cross_entropy(logits.float(), wanted, ignore_index=IGNORED)
 
 
-class Tuner:
-    """The frozen backbone, shared by all cameras' heads."""
+@contextmanager
+def dropout(layers: Iterable[nn.Module], share: float = PAPER_DROPOUT) -> Iterator[None]:
+    """Drop a share of these layers' inputs, the same on every run, while the context lasts."""
+    generator = torch.Generator().manual_seed(0)
 
-    def __init__(self, weights: Weights) -> None:
-        self.parser = Parser()
-        load(self.parser, weights, "parser")
-        self.base = weights.head("parser")
+    def drop(_: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        x, *others = inputs
+        kept = torch.rand(x.shape, generator=generator).to(x.device) >= share
+        return (x * kept / (1 - share), *others)
 
-    def fine_tune(self, head: HeadWeights, frames: Sequence[ConfidentFrame]) -> list[Array]:
-        """One pass of SGD with a batch of one, oldest frame first."""
-        tuned = [torch.tensor(each, requires_grad=True) for each in head]
-        optimiser = torch.optim.SGD(
-            tuned, PAPER.rate, PAPER.momentum, weight_decay=PAPER.weight_decay
-        )
-        for frame in sorted(frames, key=lambda frame: frame.number):
-            logits = self.parser.rough(self._hidden(frame.crop), *tuned)
-            optimiser.zero_grad()
-            F.cross_entropy(
-                logits, torch.tensor(frame.labels[None]).long(), ignore_index=IGNORED
-            ).backward()
-            optimiser.step()
-        return [each.detach().numpy() for each in tuned]
-
-    def gate(
-        self,
-        serving: HeadWeights,
-        candidate: HeadWeights,
-        held_out: Sequence[tuple[Picture, Labels]],
-    ) -> Verdict:
-        """Judge by crops of other tracks, whose fused labels hold what one frame alone lacks."""
-        rows = []
-        for crop, fused in held_out:
-            hidden = self._hidden(crop)
-            old, new, base = (
-                self._labels(hidden, head) for head in (serving, candidate, self.base)
-            )
-            rows.append(
-                (disagreement(old, fused), disagreement(new, fused), disagreement(new, base))
-            )
-        before, after, drift = np.mean(rows, axis=0).tolist()
-        wins = np.mean([new < old for old, new, _ in rows])
-        accepted = after < (1 - MIN_GAIN) * before and wins >= MIN_WINS and drift <= MAX_DRIFT
-        return Verdict(bool(accepted), before, after, drift)
-
-    def _hidden(self, crop: Picture) -> Tensor:
-        return self.parser.features(torch.tensor(crop[None]))[1]
-
-    def _labels(self, hidden: Tensor, head: HeadWeights) -> Labels:
-        return self.parser.rough(hidden, *map(torch.tensor, head))[0].numpy().argmax(0)
+    with ExitStack() as hooks:
+        for layer in layers:
+            hooks.enter_context(layer.register_forward_pre_hook(drop))
+        yield
