@@ -1,15 +1,30 @@
-"""Scores of boxes and of label maps against their true values."""
+"""Scores of boxes, tracks, label maps and flow. docs/evaluation.md defines each."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import cv2
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from engines.arrays import Array, Boxes, Floats, Labels
+from engines.arrays import Array, Boxes, Floats, Labels, Picture
 from engines.geometry import iou
 from engines.parts import Part
 
 NOT_LABELLED = 255
+MIN_IOU = 0.5
+
+
+def match(found: Boxes, truth: Boxes, required: Array) -> tuple[Array, Array]:
+    """One to one: indices into `found`, and those of their partners in `truth`."""
+    overlaps = iou(found, truth)
+    # Any match with a required box outweighs the closeness of all others.
+    rows, columns = linear_sum_assignment(
+        (overlaps >= MIN_IOU) * (overlaps + 100 * required), maximize=True
+    )
+    close = overlaps[rows, columns] >= MIN_IOU
+    return rows[close], columns[close]
 
 
 @dataclass
@@ -22,12 +37,7 @@ class BoxScore:
 
     def add(self, found: Boxes, truth: Boxes, required: Array) -> None:
         """A true box that is not `required` need not be found, and its match is not counted."""
-        overlaps = iou(found, truth)
-        # Any match with a required box outweighs the closeness of all others.
-        rows, columns = linear_sum_assignment(
-            (overlaps >= 0.5) * (overlaps + 100 * required), maximize=True
-        )
-        matched = columns[overlaps[rows, columns] >= 0.5]
+        _, matched = match(found, truth, required)
         hits = int(required[matched].sum())
         self.hits += hits
         self.false_alarms += len(found) - len(matched)
@@ -36,6 +46,34 @@ class BoxScore:
     @property
     def f1(self) -> float:
         return 2 * self.hits / max(2 * self.hits + self.false_alarms + self.misses, 1)
+
+
+@dataclass
+class TrackScore:
+    """IDF1 (Ristani et al., 2016): a true track is credited to one found track, for good."""
+
+    together: Counter[tuple[int, int]] = field(default_factory=Counter)
+    """The frames in which a found track and a true one overlap."""
+    boxes: int = 0
+
+    def add(
+        self, found: Boxes, tracks: Sequence[int], truth: Boxes, true_tracks: Array, required: Array
+    ) -> None:
+        rows, columns = match(found, truth, required)
+        counted = np.ones(len(found), bool)
+        counted[rows] = required[columns]
+        close = (iou(found, truth) >= MIN_IOU) & counted[:, None] & required
+        self.together.update((tracks[i], int(true_tracks[j])) for i, j in np.argwhere(close))
+        self.boxes += int(counted.sum() + required.sum())
+
+    @property
+    def idf1(self) -> float:
+        if not self.together:
+            return 0.0
+        ours, theirs = (np.unique_inverse(ids)[1] for ids in zip(*self.together, strict=True))
+        frames = np.zeros((ours.max() + 1, theirs.max() + 1))
+        frames[ours, theirs] = list(self.together.values())
+        return float(2 * frames[linear_sum_assignment(frames, maximize=True)].sum() / self.boxes)
 
 
 @dataclass
@@ -51,16 +89,77 @@ class PartScore:
             self.confusion.shape
         )
 
+    def _by_class(self, pixels: Array) -> Floats:
+        """The share of each class's `pixels` that are right; NaN if the labels do not hold it."""
+        held = self.confusion.any(1)
+        return np.where(held, self.confusion.diagonal() / np.maximum(pixels, 1), np.nan)
+
+    @property
+    def precision_by_class(self) -> Floats:
+        return self._by_class(self.confusion.sum(0))
+
+    @property
+    def recall_by_class(self) -> Floats:
+        return self._by_class(self.confusion.sum(1))
+
     @property
     def f1_by_class(self) -> Floats:
-        """NaN for a class that the labels do not hold."""
-        true, found = self.confusion.sum(1), self.confusion.sum(0)
-        return 2 * self.confusion.diagonal() / np.where(true > 0, true + found, np.nan)
+        return self._by_class((self.confusion.sum(0) + self.confusion.sum(1)) / 2)
+
+    @property
+    def iou_by_class(self) -> Floats:
+        return self.f1_by_class / (2 - self.f1_by_class)
 
     @property
     def f1(self) -> float:
         return float(np.nanmean(self.f1_by_class))
 
     @property
+    def accuracy(self) -> float:
+        return float(self.confusion.trace() / self.confusion.sum())
+
+    @property
+    def foreground_accuracy(self) -> float:
+        return float(self.confusion[1:, 1:].trace() / self.confusion[1:].sum())
+
+    @property
     def silhouette_iou(self) -> float:
         return float(self.confusion[1:, 1:].sum() / (self.confusion.sum() - self.confusion[0, 0]))
+
+
+def dis_flow(current: Picture, earlier: Picture) -> Floats:
+    """OpenCV's DIS flow, (h, w, 2): from each pixel of `current` to its place in `earlier`."""
+    dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    ours, theirs = (cv2.cvtColor(each, cv2.COLOR_RGB2GRAY) for each in (current, earlier))
+    return np.asarray(dis.calc(ours, theirs, None))  # type: ignore[call-overload]
+
+
+def carry(earlier: Array, flow: Floats) -> Array:
+    """An earlier frame's labels, brought along `flow` to the current frame."""
+    places = flow + np.indices(flow.shape[:2], np.float32)[::-1].transpose(1, 2, 0)
+    return cv2.remap(earlier, places, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+
+
+@dataclass
+class Flicker:
+    """Of the pixels that are a person's in either of two frames, those that change class."""
+
+    changed: int = 0
+    pixels: int = 0
+    last: tuple[Picture, Labels] | None = None
+
+    def add(self, picture: Picture, labels: Labels) -> None:
+        last, self.last = self.last, (picture, labels)
+        if last and last[1].shape == labels.shape and (labels.any() or last[1].any()):
+            before = carry(last[1], dis_flow(picture, last[0]))
+            self.changed += int(np.count_nonzero(labels != before))
+            self.pixels += int(np.count_nonzero(labels | before))
+
+    @property
+    def share(self) -> float:
+        return self.changed / max(self.pixels, 1)
+
+
+def end_point_error(flow: Floats, truth: Floats) -> float:
+    """The mean distance between two (h, w, 2) flows, where `truth` is not NaN."""
+    return float(np.nanmean(np.linalg.norm(flow - truth, axis=-1)))

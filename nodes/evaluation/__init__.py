@@ -1,0 +1,1 @@
+"""Scores of the product against true labels, and the paper's experiments."""

@@ -1,0 +1,1 @@
+"""Labelled videos and pictures, as people and their tools save them."""

@@ -1,0 +1,63 @@
+"""True boxes: MOTChallenge's rows for a video, and YOLO's for a picture."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from engines.arrays import Array, Boxes, Floats, Size
+from engines.geometry import to_corners
+from stream.errors import BadInput
+
+
+@dataclass(frozen=True)
+class TrueBoxes:
+    boxes: Boxes
+    tracks: Array
+    required: Array
+
+
+def _rows(path: Path, form: str) -> Floats:
+    try:
+        lines = path.read_text("utf-8-sig").splitlines()
+    except (OSError, ValueError) as error:
+        raise BadInput(f"cannot read {path}: save it as UTF-8 text") from error
+    rows: list[list[float]] = []
+    for number, line in enumerate(lines, 1):
+        if cells := re.findall(r"[^\s,;]+", line):
+            try:
+                rows.append([float(cell) for cell in cells])
+                if len(cells) != len(rows[0]) or len(cells) < len(form.split()):
+                    raise ValueError
+            except ValueError:
+                raise BadInput(f"{path}, line {number}: write each row as {form}") from None
+    return np.array(rows) if rows else np.zeros((0, len(form.split())))
+
+
+@dataclass(frozen=True)
+class Tracks:
+    rows: Floats
+
+    @classmethod
+    def read(cls, path: Path) -> "Tracks":
+        rows = _rows(path, "frame, track, left, top, width, height")
+        if len(rows) == 0 or rows[:, 0].min() < 1:
+            raise BadInput(f"{path} has no rows, or a frame below 1; number the frames from 1")
+        return cls(rows)
+
+    def at(self, frame: int) -> TrueBoxes:
+        """`frame` counts from 0, and the rows from 1."""
+        rows = self.rows[self.rows[:, 0] == frame + 1]
+        required = (rows[:, 6:7] != 0).all(1) & (rows[:, 8] >= 0.5 if rows.shape[1] == 9 else True)
+        boxes = np.hstack([rows[:, 2:4], rows[:, 2:4] + rows[:, 4:6]])
+        return TrueBoxes(boxes, rows[:, 1].astype(int), required)
+
+
+def read_yolo(path: Path, size: Size) -> TrueBoxes:
+    rows = _rows(path, "0 cx cy w h")
+    people = rows[rows[:, 0] == 0, 1:5]
+    if (people > 1.5).any():
+        raise BadInput(f"{path} has boxes in pixels; give them as shares of the picture, 0 to 1")
+    count = len(people)
+    return TrueBoxes(to_corners(people) * (size[::-1] * 2), np.arange(count), np.ones(count, bool))

@@ -1,0 +1,237 @@
+"""Finds what belongs together among videos, pictures and labels, and refuses what does not."""
+
+import os
+import re
+import tempfile
+import zipfile
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from engines.arrays import Size
+from engines.training.allowed import BACKGROUND
+from nodes.labelled.boxes import Tracks, read_yolo
+from nodes.labelled.label import Label
+from stream.errors import BadInput
+from stream.pictures import read_picture
+from stream.recording import probe
+
+T = TypeVar("T")
+
+VIDEOS = re.compile(r"\.(mp4|m4v|mkv|mov|avi|webm|ts|mts|mpe?g|flv|wmv|asf|h?26[45]|hevc|dav)")
+PICTURES = re.compile(r"\.(png|jpe?g|webp|bmp|tiff?|gif)")
+PICTURE_FOLDERS = re.compile(r"(.*_)?images|JPEGImages", re.IGNORECASE)
+LABEL_FOLDERS = re.compile(r"labels|masks|SegmentationClass(Aug)?|.*_segmentations", re.IGNORECASE)
+SKIPPED_FOLDERS = re.compile(r"\..*|__MACOSX|SegmentationObject|ImageSets|frames|pose")
+FRAME_NAME = re.compile(r"(?:(?P<video>.+?)[-_. ])??(?:frame[-_ ]?)?(?P<frame>\d+)")
+MAX_PROBLEMS = 10
+
+
+@dataclass
+class Clip:
+    video: Path
+    labels: dict[int, Label] = field(default_factory=dict)
+    """By frame, from 0."""
+    tracks: Tracks | None = None
+
+    @property
+    def name(self) -> str:
+        return self.video.resolve().parent.name if self.video.stem == "video" else self.video.stem
+
+
+@dataclass
+class Photo:
+    picture: Path
+    label: Label | None = None
+    boxes: Path | None = None
+
+
+@dataclass
+class Labelled:
+    clips: list[Clip]
+    photos: dict[str, list[Photo]]
+    """By the name of their set."""
+    flows: list[Path]
+    """Folders, each with two pictures and their true flow."""
+
+
+@contextmanager
+def open_labelled(paths: list[Path], *, silhouettes: bool = False) -> Iterator[Labelled]:
+    """Every label is read once on the way in, so that no work is started on a faulty set."""
+    with tempfile.TemporaryDirectory(prefix="svp-") as scratch:
+        roots = [_unpacked(path, Path(scratch, str(i))) for i, path in enumerate(paths)]
+        try:
+            yield _Finder(roots, silhouettes=silhouettes).find()
+        except BadInput as error:
+            message = str(error)
+            for root, path in zip(roots, paths, strict=True):
+                message = message.replace(str(root), str(path))
+            raise BadInput(message) from None
+
+
+def _unpacked(path: Path, scratch: Path) -> Path:
+    if not path.exists():
+        raise BadInput(f"cannot read {path}: no such file or folder; check the path")
+    if path.suffix.lower() != ".zip" or path.is_dir():
+        return path
+    try:
+        with zipfile.ZipFile(path) as archive:
+            archive.extractall(scratch / path.stem)
+    except (OSError, RuntimeError, zipfile.BadZipFile) as error:
+        raise BadInput(f"cannot unpack {path}: {error}; export it again") from error
+    return scratch / path.stem
+
+
+def _walk(root: Path) -> Iterator[Path]:
+    if root.is_file():
+        yield root
+    for folder, inner, names in os.walk(root, followlinks=True):
+        inner[:] = sorted(name for name in inner if not SKIPPED_FOLDERS.fullmatch(name))
+        yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+
+
+def _kind(path: Path) -> str:
+    suffix, folders = path.suffix.lower(), path.absolute().parts[-2:-4:-1]
+    if VIDEOS.fullmatch(suffix):
+        return "video"
+    if PICTURES.fullmatch(suffix):
+        for folder in folders:
+            if LABEL_FOLDERS.fullmatch(folder):
+                return "label"
+            if PICTURE_FOLDERS.fullmatch(folder):
+                return "picture"
+        return (
+            "label" if suffix == ".png" and not path.with_name("flow.npz").exists() else "picture"
+        )
+    if suffix == ".txt" and path.parent.name == "boxes":
+        return "boxes"
+    return path.name
+
+
+def _nearest(path: Path, candidates: Iterable[T], where: Callable[[T], Path]) -> T | None:
+    """The candidate that shares most of its folders with `path`."""
+    ranked = [
+        (len(Path(os.path.commonpath([path.absolute(), where(each).absolute()])).parts), each)
+        for each in candidates
+    ]
+    best = [each for depth, each in ranked if depth == max(depth for depth, _ in ranked)]
+    if len(best) > 1:
+        raise BadInput(f"{path} fits both {where(best[0])} and {where(best[1])}; rename one")
+    return best[0] if best else None
+
+
+def _set_name(picture: Path) -> str:
+    """`atr/val` for atr/val/images/1.webp."""
+    folder = picture.resolve().parent
+    if folder.name.lower() in ("images", "jpegimages"):
+        folder = folder.parent
+    is_split = re.fullmatch(r"(train|val|test)(_images)?", folder.name)
+    return f"{folder.parent.name}/{is_split[1]}" if is_split else folder.name
+
+
+class _Finder:
+    def __init__(self, roots: list[Path], *, silhouettes: bool) -> None:
+        self.silhouettes, self.problems = silhouettes, list[str]()
+        self.files: dict[str, list[Path]] = defaultdict(list)
+        for path in {path.absolute(): path for root in roots for path in _walk(root)}.values():
+            self.files[_kind(path)].append(path)
+        self.clips = [Clip(video) for video in self.files["video"]]
+        self.photos: dict[str, list[Photo]] = defaultdict(list)
+        for picture in self.files["picture"]:
+            self.photos[picture.stem].append(Photo(picture))
+
+    def find(self) -> Labelled:
+        self._each(self._add_label, self.files["label"])
+        self._each(self._add_boxes, self.files["boxes"])
+        self._each(self._add_tracks, self.files["gt.txt"])
+        photos = [p for named in self.photos.values() for p in named if p.label or p.boxes]
+        self._each(self._check_clip, self.clips)
+        self._each(self._check_photo, photos)
+        if extra := self.problems[MAX_PROBLEMS:]:
+            self.problems[MAX_PROBLEMS:] = [f"and {len(extra)} more files like these"]
+        if self.problems:
+            raise BadInput("\n".join(self.problems))
+        sets = defaultdict(list)
+        for photo in sorted(photos, key=lambda photo: photo.picture):
+            sets[_set_name(photo.picture)].append(photo)
+        return Labelled(self.clips, dict(sets), [path.parent for path in self.files["flow.npz"]])
+
+    def _each(self, step: Callable[[T], None], items: Iterable[T]) -> None:
+        for item in items:
+            try:
+                step(item)
+            except BadInput as error:
+                if str(error) not in self.problems:
+                    self.problems.append(str(error))
+
+    def _photo(self, path: Path) -> Photo | None:
+        return _nearest(path, self.photos.get(path.stem, []), lambda photo: photo.picture)
+
+    def _clip(self, path: Path, name: str | None, *, may_be_unnamed: bool) -> Clip | None:
+        """The video that the file's name, or else one of its folders, is named after."""
+        for wanted in [name] if name else path.absolute().parts[-2:-5:-1]:
+            named = [
+                c
+                for c in self.clips
+                if wanted.casefold() in map(str.casefold, (c.name, c.video.name))
+            ]
+            if clip := _nearest(path, named, lambda clip: clip.video):
+                return clip
+        return self.clips[0] if may_be_unnamed and not name and len(self.clips) == 1 else None
+
+    def _add_label(self, path: Path) -> None:
+        label, named = Label(path, self.silhouettes), FRAME_NAME.fullmatch(path.stem)
+        photo = self._photo(path)
+        alone = photo is None or path.stem.startswith("frame_")
+        if named and (clip := self._clip(path, named["video"], may_be_unnamed=alone)):
+            if (first := clip.labels.setdefault(int(named["frame"]), label)) is not label:
+                raise BadInput(f"{path} and {first.path} label the same frame; give only one")
+        elif photo and photo.label:
+            raise BadInput(f"{path} and {photo.label.path} label the same picture; give only one")
+        elif photo:
+            photo.label = label
+        else:
+            raise BadInput(
+                f"{path} has no video or picture; give its video too, "
+                "and name the label VIDEO-FRAME.png, as in door-000120.png"
+            )
+
+    def _add_boxes(self, path: Path) -> None:
+        if not (photo := self._photo(path)):
+            raise BadInput(f"{path} has no picture; put one of the same name in images/")
+        photo.boxes = path
+
+    def _add_tracks(self, path: Path) -> None:
+        if not (clip := self._clip(path, None, may_be_unnamed=True)):
+            raise BadInput(f"{path} has no video; put video.mp4 beside it")
+        clip.tracks = Tracks.read(path)
+
+    def _check_clip(self, clip: Clip) -> None:
+        found, peopled = probe(clip.video), list[int]()
+        self._each(
+            partial(_check_frame, clip, Size(found.height, found.width), peopled), list(clip.labels)
+        )
+        if clip.labels and not peopled and not self.problems:
+            raise BadInput(
+                f"{next(iter(clip.labels.values())).path} and any other labels of {clip.video} show "
+                "nobody; white means not labelled, so add --silhouettes for black and white masks"
+            )
+
+    def _check_photo(self, photo: Photo) -> None:
+        size = Size(*read_picture(photo.picture).shape[:2])
+        if photo.boxes:
+            read_yolo(photo.boxes, size)
+        if photo.label:
+            photo.label.read(size)
+
+
+def _check_frame(clip: Clip, size: Size, peopled: list[int], frame: int) -> None:
+    label = clip.labels[frame]
+    if (label.read(size) & BACKGROUND == 0).any():
+        peopled.append(frame)
+    elif "SegmentationClass" in label.path.parts:
+        del clip.labels[frame]  # CVAT also exports the frames that nobody has labelled.

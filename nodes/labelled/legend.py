@@ -1,0 +1,136 @@
+"""What the ids and colours in a label picture mean: each is a set of the 13 classes."""
+
+import json
+import re
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from engines.arrays import Array, Labels
+from engines.parts import NAMES, PALETTE, Part
+from engines.scoring import NOT_LABELLED
+from engines.training.allowed import ANYTHING, ARM, BACKGROUND, LEG, PERSON, SHOE, bits
+from engines.training.part_labels import BAG, CCP, DRESS, FACE, PANTS, PASCAL, UPPER
+from stream.errors import BadInput
+
+Colour: TypeAlias = tuple[int, ...]
+
+WHITE = (255, 255, 255)
+ATR = (
+    "background hat hair sunglasses upper-clothes skirt pants dress belt left-shoe right-shoe "
+    "face left-leg right-leg left-arm right-arm bag scarf"
+)
+LIP = (
+    "background hat hair glove sunglasses upper-clothes dress coat socks pants jumpsuit scarf "
+    "skirt face left-arm right-arm left-leg right-leg left-shoe right-shoe"
+)
+SYNONYMS = {
+    ANYTHING: "ignore ignored unlabeled unlabelled void",
+    PERSON: "person people pedestrian human hat",
+    UPPER | PANTS | DRESS: "jumpsuit jumpsuits",
+    ARM: "arm arms glove",
+    LEG: "leg legs",
+    SHOE: "shoe",
+    FACE: "sunglass",
+    PANTS: "trousers",
+    BAG: "backpack handbag",
+}
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).casefold()
+
+
+MEANINGS = {
+    _plain(word): allowed
+    for table in (CCP, PASCAL, SYNONYMS, {bits(part): NAMES[part] for part in Part})
+    for allowed, words in table.items()
+    for word in words.split()
+}
+
+
+def meaning(name: str) -> int | None:
+    """`left-shoe|right-shoe` is either of the two."""
+    known = [MEANINGS.get(_plain(each), 0) for each in name.split("|")]
+    return int(np.bitwise_or.reduce(known)) if all(known) else None
+
+
+@dataclass(frozen=True)
+class Legend:
+    source: str
+    """Where it comes from, for messages."""
+    ids: tuple[str, ...]
+    colours: tuple[tuple[Colour, str], ...] = ()
+
+    @property
+    def is_of_scene(self) -> bool:
+        """People among cars and trees, as in COCO: all but `person` is background."""
+        return "person" in map(_plain, self.ids) and not all(map(meaning, self.ids))
+
+
+OURS = Legend(
+    "the 13 classes",
+    NAMES,
+    (*zip(map(tuple, PALETTE.tolist()), NAMES, strict=True), (WHITE, "unlabelled")),
+)
+
+
+@cache
+def legend_of(folder: Path) -> Legend:
+    """For the label pictures in `folder`, from a file near it or from the layout's own names."""
+    if folder.name == "masks":
+        return Legend("a masks folder (0, 1 and 255)", ("background", "person"))
+    for near in (folder, *folder.resolve().parents[:3]):
+        for name, read in (("labelmap.txt", _from_cvat), ("classes.json", _from_list)):
+            if (path := near / name).is_file():
+                try:
+                    return read(path)
+                except (OSError, ValueError) as error:
+                    raise BadInput(f"cannot read {path}: {error}; see docs/training.md") from error
+    # Copies of ATR are often laid out as LIP is, and only a folder's name tells them apart.
+    named_atr = any(re.search(r"(?i)(\b|_)atr(\b|_)", part) for part in folder.resolve().parts[-4:])
+    if folder.name == "SegmentationClassAug" or (
+        folder.name.endswith("_segmentations") and named_atr
+    ):
+        return Legend("ATR's classes", tuple(ATR.split()))
+    if folder.name.endswith("_segmentations"):
+        return Legend("LIP's classes", tuple(LIP.split()))
+    return OURS
+
+
+def _from_list(path: Path) -> Legend:
+    names = json.loads(path.read_bytes())
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise ValueError("it is not a list of names")
+    return Legend(str(path), tuple(names))
+
+
+def _from_cvat(path: Path) -> Legend:
+    colours = []
+    for number, line in enumerate(path.read_text("utf-8-sig").splitlines(), 1):
+        if row := re.match(r"\s*([^#:][^:]*):\s*(\d+),\s*(\d+),\s*(\d+)\s*(:|$)", line):
+            colours.append((tuple(map(int, row.group(2, 3, 4))), row[1]))
+        elif line.strip() and not line.lstrip().startswith("#"):
+            raise ValueError(f"line {number} is not NAME:R,G,B::")
+    if len(dict(colours)) < len(colours):
+        raise ValueError("two labels share a colour")
+    return Legend(str(path), tuple(name for _, name in colours), tuple(colours))
+
+
+_SETS = np.arange(ANYTHING + 1)
+_PARTS = np.full(len(_SETS), NOT_LABELLED, np.uint8)
+_PARTS[[bits(part) for part in Part]] = list(Part)
+_SILHOUETTE = np.select([_SETS == BACKGROUND, _SETS & BACKGROUND == 0], [0, 1], NOT_LABELLED)
+
+
+def parts_of(allowed: Array) -> Labels:
+    """Class ids, with `NOT_LABELLED` wherever the label leaves a choice."""
+    return _PARTS[allowed]
+
+
+def silhouette_of(allowed: Array) -> Labels:
+    """0 for background, 1 for a person, and `NOT_LABELLED` where it may be either."""
+    return _SILHOUETTE.astype(np.uint8)[allowed]
