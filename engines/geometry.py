@@ -11,7 +11,7 @@ ENLARGEMENT = 1.2
 OUTSIDE = (114, 114, 114)
 """The colour of whatever lies beyond a picture's edge."""
 
-SMALL, MEDIUM, LARGE = Size(96, 64), Size(160, 96), Size(224, 128)
+SMALL, TALL, MEDIUM, LARGE = Size(96, 64), Size(128, 64), Size(160, 96), Size(224, 128)
 """The crop sizes that the parser is trained on."""
 
 STRIDE = 32

@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 
 from engines.arrays import Size
 from engines.geometry import MEDIUM, OUTSIDE, STRIDE, bounds, crop, enlarge, fit_area, iou
-from engines.networks.graphs import Label
+from engines.networks.labels import label
 from engines.networks.window import confidence, warp
 from engines.scoring import BoxScore, PartScore
 from nodes.paint import paste
@@ -76,11 +76,13 @@ def test_confidence_is_one_for_equal_crops_and_falls_where_they_differ():
     assert confidence(image, spoilt)[0, 0, 0, :2].tolist() == pytest.approx([0, 1], abs=1e-3)
 
 
-def test_the_label_graph_is_an_argmax():
-    logits = 20 * torch.randn(2, 13, 24, 16, generator=torch.Generator().manual_seed(0))
+@pytest.mark.parametrize("shape", [(2, 1, 24, 1), (2, 1, 1, 16)])
+def test_a_straight_border_falls_where_bilinear_enlargement_puts_it(shape):
+    lead = 20 * torch.randn(shape, generator=torch.Generator().manual_seed(0)).expand(2, 1, 24, 16)
+    logits = torch.full((2, 13, 24, 16), -99.0)
+    logits[:, [3]], logits[:, [12]] = lead, -lead
     doubled = torch.nn.functional.interpolate(logits, scale_factor=2.0, mode="bilinear")
-    chosen = doubled.gather(1, Label()(logits).long()[:, None])[:, 0]
-    torch.testing.assert_close(chosen, doubled.amax(1), atol=1 / 256, rtol=0)
+    assert torch.equal(label(logits).long(), doubled.argmax(1))
 
 
 @given(

@@ -5,9 +5,12 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
+from safetensors.numpy import save_file
 
 from engines.backends.eager import Eager
 from engines.errors import Unusable
+from engines.networks import trained
 from engines.weights import Weights
 from nodes.state.heads import Heads
 from nodes.state.retention import Retention
@@ -56,10 +59,13 @@ def test_weights_of_format_1_load(tmp_path):
     """The sample is every tensor's name and shape: the values would only make it large."""
     weights = Weights(tmp_path)
     for network, shapes in json.loads((STORED / "weights-1.json").read_text()).items():
-        weights.save(network, {name: np.ones(shape, np.float32) for name, shape in shapes.items()})
-    assert all(
-        (each == 1).all() for graph in Eager(weights).graphs.values() for each in graph.parameters()
-    )
+        tensors = {name: np.ones(shape, np.float32) for name, shape in shapes.items()}
+        save_file(tensors, weights.path(network), {"format": "1"})
+        loaded = getattr(trained, network)(weights).state_dict()
+        assert all((loaded[name] == 1).all() for name in shapes)
+    maps = torch.rand(1, 16, 4, 4)
+    carried = trained.window(weights).carry(maps, -maps[:, 3:], torch.ones(1, 1, 4, 4))
+    assert torch.allclose(carried, maps), "a window that was trained with no memory gets none"
     weights.save("window", {"other": np.ones(1, np.float32)})
     with pytest.raises(Unusable, match=r"window\.safetensors"):
         Eager(weights)

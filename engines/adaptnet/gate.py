@@ -11,8 +11,7 @@ from torch import Tensor
 from engines.adaptnet.selection import ConfidentFrame
 from engines.adaptnet.tuning import fine_tune, label_loss
 from engines.arrays import Array, Labels, Picture
-from engines.networks.graphs import load
-from engines.networks.parser import Parser
+from engines.networks import trained
 from engines.parts import Part
 from engines.weights import Weights
 
@@ -44,8 +43,7 @@ class Tuner:
     """The frozen backbone, shared by all cameras' heads."""
 
     def __init__(self, weights: Weights) -> None:
-        self.parser = Parser()
-        load(self.parser, weights, "parser")
+        self.parser = trained.parser(weights)
         self.base = weights.head("parser")
 
     def fine_tune(

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from engines.networks.parser import EDGE_CHANNELS, WIDTH
 from engines.parts import Part
 
-EMBEDDING = 16
+EMBEDDING, DESCRIPTOR = 16, 32
 NOISE_FLOOR = 2 / 255
 """Keeps the confidence finite, and high, when two crops are equal."""
 
@@ -32,8 +32,22 @@ def warp(earlier: Tensor, flow: Tensor) -> Tensor:
     return F.grid_sample(earlier, grid, padding_mode="border", align_corners=False)
 
 
+def _stretch(side: int, like: Tensor) -> Tensor:
+    """(side, 2 * side): linear interpolation, as a matrix."""
+    old, new = (torch.arange(n, device=like.device).to(like.dtype) for n in (side, 2 * side))
+    return (1 - (torch.minimum((new / 2 - 0.25).relu(), old[-1]) - old[:, None]).abs()).relu()
+
+
 def double(flow: Tensor) -> Tensor:
-    return 2 * F.interpolate(flow, scale_factor=2.0, mode="bilinear")
+    """Bilinear enlargement. With only two channels, a CPU does it fastest as two products."""
+    rows, columns = (_stretch(side, flow) for side in flow.shape[2:])
+    return (2 * rows.T) @ (flow @ columns)
+
+
+def crop_maps(crops: Tensor, rough: Tensor) -> Tensor:
+    """What a window knows of a crop, at half its size: its RGB in 0..1, then its rough parse."""
+    image = F.avg_pool2d(crops.permute(0, 3, 1, 2).to(rough.dtype), 2) / 255
+    return torch.cat([image, rough], 1)
 
 
 def confidence(image: Tensor, warped: Tensor) -> Tensor:
@@ -49,7 +63,7 @@ class FlowHead(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.embed = nn.Conv2d(EDGE_CHANNELS + WIDTH, EMBEDDING, 1)
-        self.describe = nn.Conv2d(EMBEDDING, 32, 4, stride=2, padding=1)
+        self.describe = nn.Conv2d(EMBEDDING, DESCRIPTOR, 4, stride=2, padding=1)
         self.sharpness = nn.Parameter(torch.tensor(10.0))
         self.locality = nn.Parameter(torch.tensor(0.3))
         self.slopes = nn.Conv2d(EMBEDDING, EMBEDDING, 3, padding=1, groups=EMBEDDING, bias=False)
@@ -62,9 +76,20 @@ class FlowHead(nn.Module):
         along_x = torch.tensor([[0, 0, 0], [-0.5, 0, 0.5], [0, 0, 0]])
         self.slopes.weight.data = torch.stack([along_x, along_x.T] * (EMBEDDING // 2))[:, None]
 
-    def correlate(self, current: Tensor, earlier: Tensor) -> Tensor:
+    def features(self, edges: Tensor, hidden: Tensor) -> Tensor:
+        """All that depends on one crop alone: its embedding, with its descriptors packed behind."""
+        embedding = self.embed(torch.cat([edges, hidden], 1))
+        descriptors = F.normalize(self.describe(embedding), dim=1)
+        packed = descriptors.reshape(-1, DESCRIPTOR // 4, *embedding.shape[2:])
+        return torch.cat([embedding, packed], 1)
+
+    @staticmethod
+    def unpack(features: Tensor) -> tuple[Tensor, Tensor]:
+        embedding, packed = features.split([EMBEDDING, DESCRIPTOR // 4], 1)
+        return embedding, packed.reshape(-1, DESCRIPTOR, packed.shape[2] // 2, packed.shape[3] // 2)
+
+    def correlate(self, ours: Tensor, theirs: Tensor) -> Tensor:
         """Each cell's expected match among all of the earlier crop's, nearer ones preferred."""
-        ours, theirs = (F.normalize(self.describe(each), dim=1) for each in (current, earlier))
         positions = cell_positions(ours).flatten(1)
         distances = ((positions[:, :, None] - positions[:, None]) ** 2).sum(0)
         likeness = theirs.flatten(2).transpose(1, 2) @ (self.sharpness * ours).flatten(2)
@@ -72,8 +97,9 @@ class FlowHead(nn.Module):
         return (matches - positions).reshape(-1, 2, ours.shape[2], ours.shape[3])
 
     def forward(self, current: Tensor, earlier: Tensor) -> Tensor:
-        """From two embeddings to the flow at twice their size, which is a rough parse's."""
-        flow = double(self.correlate(current, earlier))
+        """From two crops' features to the flow at twice their size, which is a rough parse's."""
+        (current, ours), (earlier, theirs) = self.unpack(current), self.unpack(earlier)
+        flow = double(self.correlate(ours, theirs))
         # What is left over, times the slope, says which way to move (Lucas and Kanade, 1981).
         pull = (current - warp(earlier, flow)) * self.slopes(current)
         return double(flow + self.refine(torch.cat([pull, flow], 1)))
@@ -85,9 +111,13 @@ class BackgroundEvidence(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.judge = nn.Sequential(nn.Conv2d(8, 8, 3, padding=1), nn.ReLU(), nn.Conv2d(8, 1, 1))
+        self.register_buffer(
+            "is_background", torch.eye(len(Part))[0, :, None, None], persistent=False
+        )
 
-    def forward(self, image: Tensor, rough: Tensor, background: Tensor) -> Tensor:
-        """`background` is (n, 4, h, w) uint8: RGB, and 255 where it has been seen."""
+    def forward(self, maps: Tensor, background: Tensor) -> Tensor:
+        """What to add to the logits. `background` is (n, 4, h, w) uint8: RGB, and 255 where seen."""
+        image, rough = maps.split([3, len(Part)], 1)
         still, seen = (background.to(image.dtype) / 255).split([3, 1], 1)
         empty = torch.sigmoid(rough[:, :1] - rough[:, 1:].amax(1, keepdim=True))
         change = image - still
@@ -110,7 +140,8 @@ class BackgroundEvidence(nn.Module):
             shade * 2,
             noise * 20 * seen,
         ]
-        return trust * self.judge(torch.cat([torch.cat(scaled, 1).tanh(), empty, seen], 1))
+        judged = self.judge(torch.cat([torch.cat(scaled, 1).tanh(), empty, seen], 1))
+        return self.is_background * (trust * judged)
 
 
 class Window(nn.Module):
@@ -121,26 +152,33 @@ class Window(nn.Module):
         self.flow = FlowHead()
         self.fusion = nn.Conv2d(3 * len(Part), len(Part), 1)
         self.background = BackgroundEvidence()
+        self.memory = nn.Parameter(torch.tensor([-1.0, 3.0]))
+        """The logit of the share that a carried parse keeps of the past: at no confidence, and its slope."""
         self.fusion.weight.data = torch.cat(
             [torch.eye(len(Part)) * w for w in (0.4, 0.45, 0.45)], 1
         )[..., None, None]
-        self.register_buffer(
-            "is_background", torch.eye(len(Part))[0, :, None, None], persistent=False
-        )
 
     def follow(self, maps: Tensor, earlier_maps: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
         """An earlier crop's warped parse P^ and its confidence C."""
         image, parse = warp(earlier_maps, flow).split([3, len(Part)], 1)
         return parse, confidence(maps[:, :3], image)
 
-    def fuse(self, maps: Tensor, long: Tensor, short: Tensor, background: Tensor) -> Tensor:
-        """The logits of P from the two confidence-weighted warped parses."""
+    def carry(self, maps: Tensor, short: Tensor, its_confidence: Tensor) -> Tensor:
+        """The maps to cache: their parse is a running mean along the flow, where that is sure.
+
+        The paper caches the rough parse itself, so that a window knows of three frames only.
+        """
         image, rough = maps.split([3, len(Part)], 1)
+        kept = torch.sigmoid(self.memory[0] + self.memory[1] * its_confidence)
+        return torch.cat([image, rough + kept * (short - rough)], 1)
+
+    def fuse(self, maps: Tensor, long: Tensor, short: Tensor) -> Tensor:
+        """The logits of P from the two confidence-weighted warped parses."""
+        rough = maps[:, 3:]
         # A 1x1 convolution, as the matrix product that it is: CPUs then skip two transposes.
         stacked = torch.cat([long, short, rough], 1).flatten(2)
         kernel, bias = self.fusion.parameters()
-        fused = (kernel.flatten(1) @ stacked + bias[:, None]).reshape(rough.shape)
-        return fused + self.is_background * self.background(image, rough, background)
+        return (kernel.flatten(1) @ stacked + bias[:, None]).reshape(rough.shape)
 
     def forward(
         self,
@@ -151,8 +189,9 @@ class Window(nn.Module):
         short_maps: Tensor,
         short_embedding: Tensor,
         background: Tensor,
-    ) -> Tensor:
-        """A crop's maps are its RGB in 0..1 and then its rough parse, at half its size."""
-        long = torch.mul(*self.follow(maps, long_maps, self.flow(embedding, long_embedding)))
-        short = torch.mul(*self.follow(maps, short_maps, self.flow(embedding, short_embedding)))
-        return self.fuse(maps, long, short, background)
+    ) -> tuple[Tensor, Tensor]:
+        """The fused logits, and the maps that later windows get in place of this crop's own."""
+        long = self.follow(maps, long_maps, self.flow(embedding, long_embedding))
+        short = self.follow(maps, short_maps, self.flow(embedding, short_embedding))
+        fused = self.fuse(maps, torch.mul(*long), torch.mul(*short))
+        return fused + self.background(maps, background), self.carry(maps, *short)

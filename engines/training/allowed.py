@@ -1,8 +1,6 @@
 """Labels that are sets of classes, as bit masks."""
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from engines.parts import SIDED, Part
 
@@ -20,9 +18,3 @@ ARM, LEG, SHOE = (bits(*pair) for pair in SIDED)
 _EVERY = np.arange(ANYTHING + 1, dtype=np.uint16)
 MIRRORED = _EVERY & (ANYTHING & ~(LEFT | RIGHT)) | (_EVERY & LEFT) << 1 | (_EVERY & RIGHT) >> 1
 """Index it with a label to swap left and right."""
-
-
-def unpack(allowed: Tensor) -> Tensor:
-    """From (n, h, w) bit masks to (n, classes, h, w) booleans."""
-    flags = 1 << torch.arange(len(Part), device=allowed.device, dtype=torch.int16)
-    return allowed.to(torch.int16)[:, None] & flags[:, None, None] != 0

@@ -1,6 +1,7 @@
 """Training crops: one labelled person, reframed, crowded and damaged."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -10,9 +11,9 @@ from engines.arrays import Box, Floats, Picture, Size
 from engines.geometry import OUTSIDE, crop, crop_to_picture, enlarge
 from engines.parts import GARMENTS
 from engines.training.allowed import BACKGROUND, MIRRORED, bits
-from engines.training.cutouts import Cutout, is_clear, pick
+from engines.training.cutouts import Cutout, is_clear, pick, standing_people, things
 from engines.training.damage import degrade, log_uniform, relight
-from engines.training.stills import Allowed, Person
+from engines.training.stills import Allowed, Person, Split, read_people, read_scenes
 
 FASHION_SHARE = 0.42
 """CCP is an eighth of the people, but only it says which garment is which."""
@@ -54,6 +55,21 @@ class Crops:
     bystanders: list[Cutout]
     things: list[Cutout]
 
+    @classmethod
+    def read(cls, data: Path, work: Path, split: Split = "train") -> "Crops":
+        people = read_people(data, work / "dressed", split)
+        return cls(
+            fashion=[person for person in people if person.is_fashion],
+            everyday=[person for person in people if not person.is_fashion],
+            backdrops=[
+                scene.picture
+                for scene in read_scenes(data, work, "train")
+                if len(scene.boxes) + len(scene.doubtful) == 0
+            ],
+            bystanders=standing_people(people),
+            things=things(data),
+        )
+
     def person(self, rng: Generator) -> Person:
         return pick(rng, self.fashion if rng.random() < FASHION_SHARE else self.everyday)
 
@@ -91,7 +107,7 @@ class Crops:
             return cv2.flip(picture, 1), MIRRORED[allowed[:, ::-1].astype(int)]
         return picture, allowed
 
-    def draw(self, rng: Generator, size: Size) -> tuple[Picture, Allowed]:
+    def still(self, rng: Generator, size: Size) -> tuple[Picture, Allowed]:
         """A crop, and its labels at half its size."""
         person = self.person(rng)
         picture, allowed = self.framed(rng, person, size)

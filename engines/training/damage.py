@@ -21,7 +21,9 @@ def relight(rng: Generator, picture: Picture) -> Picture:
     balance = np.exp(rng.normal(0, 0.06, (3, 1))) if saturation else 1
     gain = log_uniform(rng, 0.4, 0.8) if rng.random() < 0.2 else log_uniform(rng, 0.75, 1.3)
     mix = (saturation * np.eye(3) + (1 - saturation) * LUMA) * gain * balance
-    return cv2.transform(picture, np.hstack([mix, np.full((3, 1), rng.uniform(-20, 25))]))
+    curve = (np.linspace(0, 1, 256) ** np.exp(rng.normal(0, 0.2)) * 255).round().astype(np.uint8)
+    offset = np.full((3, 1), rng.uniform(-20, 25))
+    return cv2.transform(cv2.LUT(picture, curve), np.hstack([mix, offset]))
 
 
 def degrade(rng: Generator, picture: Picture, scale: float) -> Picture:

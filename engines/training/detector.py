@@ -1,6 +1,7 @@
 """Train the detector on mosaics of photographs, with crowds pasted in."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -19,7 +20,7 @@ from engines.training.fit import DEVICE, Schedule, batch, fit
 from engines.training.losses import box_loss, centre_loss
 from engines.training.stills import Scene, read_people, read_scenes
 
-CANVASES = ((Size(320, 256), 16),) * 2 + ((Size(576, 352), 7),)
+CANVASES = ((Size(320, 256), 48),) * 2 + ((Size(576, 352), 20),)
 """Sizes to draw from, each with its batch. The tall one teaches people who fill a picture."""
 MIN_HEIGHT, MIN_VISIBLE = 20, 0.3
 SHARES = {
@@ -178,7 +179,20 @@ def targets(boxes: Boxes, doubtful: Boxes, size: Size) -> tuple[Array, Array, Ar
     return heat, counted, cell_boxes, weights
 
 
-def train_detector(data: Path, work: Path, steps: int) -> Detector:
+def detector_loss(
+    detector: Detector,
+    pictures: Tensor,
+    heat: Tensor,
+    counted: Tensor,
+    wanted: Tensor,
+    weights: Tensor,
+) -> Tensor:
+    with torch.autocast(DEVICE.type, torch.bfloat16):
+        logits, boxes = detector.cells(pictures, *detector.head.weights())
+    return centre_loss(logits[:, 0], heat, counted) + 4 * box_loss(boxes, wanted, weights)
+
+
+def train_detector(data: Path, work: Path, schedule: Schedule) -> tuple[Detector, list[float]]:
     scenes = read_scenes(data, work, "train")
     collages = Collages(
         {source: [scene for scene in scenes if scene.source == source] for source in SHARES},
@@ -187,25 +201,13 @@ def train_detector(data: Path, work: Path, steps: int) -> Detector:
     )
     torch.manual_seed(0)
     detector = Detector(pretrained=True)
-    # The first layers cost a third of each step, and ImageNet's edges need no tuning.
-    detector.backbone.stem.requires_grad_(False)
-    detector.backbone.stages[0].requires_grad_(False)
 
-    def loss(rng: Generator) -> Tensor:
+    def draw(rng: Generator) -> list[tuple[Array, ...]]:
         size, count = pick(rng, CANVASES)
-        drawn = [collages.draw(rng, size) for _ in range(count)]
-        pictures, heat, counted, wanted, weights = batch(
-            [(picture, *targets(boxes, doubtful, size)) for picture, boxes, doubtful in drawn]
-        )
-        with torch.autocast(DEVICE.type, torch.bfloat16):
-            logits, boxes = detector.cells(pictures, *detector.head.weights())
-        return centre_loss(logits[:, 0], heat, counted) + 4 * box_loss(boxes, wanted, weights)
+        drawn = (collages.draw(rng, size) for _ in range(count))
+        return [(picture, *targets(boxes, doubtful, size)) for picture, boxes, doubtful in drawn]
 
-    fit(detector, loss, Schedule(steps=steps, rate=2e-3, backbone_rate=7e-4), work / "detector.pt")
-    rng, head = np.random.default_rng(0), detector.head.weights()
-    size, count = CANVASES[0]
-    calibrate(
-        detector,
-        lambda: detector(*batch([collages.draw(rng, size)[:1] for _ in range(count)]), *head),
-    )
-    return detector
+    losses = fit(detector, draw, partial(detector_loss, detector), schedule, work / "detector.pt")
+    rng = np.random.default_rng(0)
+    calibrate(detector, lambda: detector.cells(batch(draw(rng))[0], *detector.head.weights()))
+    return detector, losses

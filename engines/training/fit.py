@@ -2,41 +2,74 @@
 
 import logging
 import math
-from collections.abc import Callable
+import os
+import time
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import torch
 from numpy.random import Generator
 from rich.progress import track
 from torch import Tensor, nn
+from torch.utils.data import DataLoader
 
 from engines.arrays import Array
 
 log = logging.getLogger(__name__)
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-CHECKPOINT_STEPS = 500
+LOADERS = (os.cpu_count() or 1) - 1 if DEVICE.type == "cuda" else 0
+"""Processes that draw batches. On a CPU the network needs every core itself."""
+CHECKPOINT_SECONDS = 20
+
+Draw: TypeAlias = Callable[[Generator], list[tuple[Array, ...]]]
+"""Makes a batch's rows, with no other source of chance than the generator."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Schedule:
     steps: int
-    rate: float
+    rate: float = 0.0
     backbone_rate: float = 0.0
+    window_rate: float = 5e-3
+    """For the few weights of the flow head and the fusion."""
     weight_decay: float = 0.05
     warm_up_steps: int = 200
+    keeps_statistics: bool = False
+    """Batch normalisation stays as it is, for data too narrow to estimate it from."""
+
+    def rate_of(self, parameter: str) -> float:
+        if parameter.startswith("window."):
+            return self.window_rate
+        return self.backbone_rate if "backbone." in parameter else self.rate
 
     def factor(self, step: int) -> float:
         cosine = (1 + math.cos(math.pi * step / self.steps)) / 2
         return min((step + 1) / self.warm_up_steps, 1) * cosine
 
 
+def _stacked(rows: list[tuple[Array, ...]]) -> list[Tensor]:
+    return [torch.from_numpy(np.stack(column)) for column in zip(*rows, strict=True)]
+
+
 def batch(rows: list[tuple[Array, ...]]) -> list[Tensor]:
     """One tensor on the training device for each column."""
-    return [torch.from_numpy(np.stack(column)).to(DEVICE) for column in zip(*rows, strict=True)]
+    return [column.to(DEVICE) for column in _stacked(rows)]
+
+
+def _batches(draw: Draw, steps: range) -> Iterable[list[Tensor]]:
+    return DataLoader(
+        steps,  # type: ignore[arg-type]
+        batch_size=None,
+        collate_fn=lambda step: _stacked(draw(np.random.default_rng(step))),
+        num_workers=LOADERS,
+        multiprocessing_context="fork" if LOADERS else None,
+        pin_memory=DEVICE.type == "cuda",
+    )
 
 
 def _in_float32(layer: nn.Conv2d, x: Tensor) -> Tensor:
@@ -44,10 +77,12 @@ def _in_float32(layer: nn.Conv2d, x: Tensor) -> Tensor:
         return nn.Conv2d.forward(layer, x.float()).to(x.dtype)
 
 
-def _prepare(model: nn.Module) -> None:
+def _prepare(model: nn.Module, schedule: Schedule) -> None:
     model.to(device=DEVICE, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     for layer in model.modules():
-        if isinstance(layer, nn.Conv2d) and layer.groups > 1:
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.train(layer.weight.requires_grad and not schedule.keeps_statistics)
+        if isinstance(layer, nn.Conv2d) and layer.groups > 1 and DEVICE.type == "cpu":
             # On a CPU, the depthwise backward pass in bfloat16 doubles the time of a step.
             layer.forward = partial(_in_float32, layer)  # type: ignore[method-assign]
 
@@ -56,10 +91,8 @@ def _optimiser(model: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
     groups: dict[tuple[float, float], list[Tensor]] = {}
     for name, parameter in model.named_parameters():
         if parameter.requires_grad:
-            rate = schedule.backbone_rate if "backbone." in name else schedule.rate
-            groups.setdefault((rate, schedule.weight_decay * (parameter.ndim > 1)), []).append(
-                parameter
-            )
+            decay = schedule.weight_decay * (parameter.ndim > 1)
+            groups.setdefault((schedule.rate_of(name), decay), []).append(parameter)
     return torch.optim.AdamW(
         [
             {"params": group, "lr": rate, "weight_decay": decay}
@@ -70,10 +103,13 @@ def _optimiser(model: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
 
 
 def fit(
-    model: nn.Module, loss: Callable[[Generator], Tensor], schedule: Schedule, checkpoint: Path
-) -> None:
-    """Minimise `loss`, which draws its own batch from the generator that it is given."""
-    _prepare(model)
+    model: nn.Module, draw: Draw, loss: Callable[..., Tensor], schedule: Schedule, checkpoint: Path
+) -> list[float]:
+    """Minimise `loss` of the columns that `draw` gives, and return its value at each step.
+
+    Only the parameters that require a gradient change.
+    """
+    _prepare(model, schedule)
     optimiser = _optimiser(model, schedule)
     rates = [group["lr"] for group in optimiser.param_groups]
     losses: list[float] = []
@@ -82,22 +118,21 @@ def fit(
         model.load_state_dict(saved["model"])
         optimiser.load_state_dict(saved["optimiser"])
         losses = saved["losses"]
-    for step in track(range(len(losses), schedule.steps), f"Training the {checkpoint.stem}"):
+    steps, due = range(len(losses), schedule.steps), time.monotonic() + CHECKPOINT_SECONDS
+    for columns in track(_batches(draw, steps), f"Training: {checkpoint.stem}", len(steps)):
         for group, rate in zip(optimiser.param_groups, rates, strict=True):
-            group["lr"] = rate * schedule.factor(step)
-        value = loss(np.random.default_rng(step))
+            group["lr"] = rate * schedule.factor(len(losses))
+        value = loss(*(column.to(DEVICE, non_blocking=True) for column in columns))
         optimiser.zero_grad()
         value.backward()
         nn.utils.clip_grad_norm_(model.parameters(), 5, foreach=True)
         optimiser.step()
         losses.append(value.item())
-        if len(losses) % CHECKPOINT_STEPS == 0 or len(losses) == schedule.steps:
-            log.info("step %d: loss %.4f", len(losses), np.mean(losses[-CHECKPOINT_STEPS:]))
-            state = {
-                "model": model.state_dict(),
-                "optimiser": optimiser.state_dict(),
-                "losses": losses,
-            }
-            torch.save(state, checkpoint.with_suffix(".partial"))
+        if time.monotonic() > due or len(losses) == schedule.steps:
+            log.info("%s, step %d: loss %.4f", checkpoint.stem, len(losses), np.mean(losses[-100:]))
+            state = {"model": model.state_dict(), "optimiser": optimiser.state_dict()}
+            torch.save(state | {"losses": losses}, checkpoint.with_suffix(".partial"))
             checkpoint.with_suffix(".partial").replace(checkpoint)
+            due = time.monotonic() + CHECKPOINT_SECONDS
     model.eval()
+    return losses

@@ -112,13 +112,15 @@ def label_garments(data: Path, work: Path, steps: int) -> None:
         nn.PixelShuffle(UPSAMPLING),
     )
 
-    def loss(rng: Generator) -> Tensor:
-        features, allowed = batch([pick(rng, lessons) for _ in range(16)])
+    def draw(rng: Generator) -> list[tuple[Array, ...]]:
+        return [pick(rng, lessons) for _ in range(16)]
+
+    def loss(features: Tensor, allowed: Tensor) -> Tensor:
         with torch.autocast(DEVICE.type, torch.bfloat16):
             logits = head(features.bfloat16())
         return parse_loss(logits, allowed)
 
-    fit(head, loss, Schedule(steps=steps, rate=2e-3), work / "garment-head.pt")
+    fit(head, draw, loss, Schedule(steps=steps, rate=2e-3), work / "garment-head.pt")
     with torch.no_grad():
         dressed = [
             narrowed(person, head(batch([row])[0].float())[0])

@@ -1,11 +1,17 @@
-"""The losses of the detector and the parser."""
+"""The losses of the detector, the parser and the window."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torchvision.ops import generalized_box_iou_loss
 
-from engines.training.allowed import unpack
+from engines.parts import Part
+
+
+def unpack(allowed: Tensor) -> Tensor:
+    """From (n, h, w) bit masks to (n, classes, h, w) booleans."""
+    flags = 1 << torch.arange(len(Part), device=allowed.device, dtype=torch.int16)
+    return allowed.to(torch.int16)[:, None] & flags[:, None, None] != 0
 
 
 def parse_loss(logits: Tensor, allowed: Tensor) -> Tensor:
@@ -20,6 +26,18 @@ def parse_loss(logits: Tensor, allowed: Tensor) -> Tensor:
     misses = (probabilities - within).sum((0, 2, 3)) + (may_be * known).sum((0, 2, 3)) - hits
     dice = (2 * hits + 1) / (2 * hits + misses + 1)
     return -mass.log().mean() + (1 - dice).mean()
+
+
+def flow_loss(flow: Tensor, truth: Tensor, weights: Tensor) -> Tensor:
+    """The weighted end-point error, wherever the truth is known."""
+    error = ((flow - truth.nan_to_num()).square().sum(1) + 1e-4).sqrt()
+    return (error * weights * truth[:, 0].isfinite()).mean()
+
+
+def flicker_loss(logits: Tensor, warped_before: Tensor, person: Tensor) -> Tensor:
+    """The probability that changes class from one frame to the next, as a share of the person."""
+    changed = (logits.softmax(1) - warped_before.softmax(1)).abs().sum() / 2
+    return changed / person.sum().clamp(min=1)
 
 
 def centre_loss(logits: Tensor, heat: Tensor, counted: Tensor) -> Tensor:

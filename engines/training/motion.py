@@ -1,5 +1,6 @@
 """Stills put in motion by known warps, as Flying Chairs was: windows with true flow and labels."""
 
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -11,10 +12,8 @@ from engines.training.allowed import BACKGROUND
 from engines.training.crops import Crops, halve
 from engines.training.cutouts import is_clear, pick
 from engines.training.damage import degrade, log_uniform, relight
-from engines.training.stills import Person
-
-AGES = (0, 3, 1)
-"""How many frames back the current, the long-range and the short-range crop are."""
+from engines.training.steps import CLIP_FRAMES, LONG, Clip
+from engines.training.stills import Allowed
 
 
 def smooth_noise(rng: Generator, size: Size, knots: Size, channels: int) -> Floats:
@@ -24,12 +23,8 @@ def smooth_noise(rng: Generator, size: Size, knots: Size, channels: int) -> Floa
 
 def sample(layer: Array, offsets: Floats) -> Array:
     """Each pixel takes the value of `layer` at its own position plus its (x, y) offset."""
-    positions = np.indices(offsets.shape[:2], np.float32)[::-1].transpose(1, 2, 0) + offsets.astype(
-        np.float32
-    )
-    return cv2.remap(
-        layer, positions[..., 0], positions[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT
-    )
+    how = cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP
+    return cv2.remap(layer, offsets, None, how, borderMode=cv2.BORDER_REFLECT)  # type: ignore[call-overload]
 
 
 def invert(flow: Floats) -> Floats:
@@ -54,69 +49,90 @@ def shadowed(rng: Generator, scene: Picture) -> Picture:
     return blend(np.zeros_like(scene), scene, cv2.GaussianBlur(patch, (0, 0), rng.uniform(1, 5)))
 
 
+def offsets(rng: Generator, size: Size) -> list[tuple[Floats, Floats]]:
+    """For each earlier frame, oldest first: where the person's and the scene's pixels were then."""
+    reach, turn = size.height * log_uniform(rng, 0.003, 0.035), log_uniform(rng, 0.2, 1)
+    # Limbs swing to and fro, mostly sideways, and the legs most.
+    swing = np.linspace(0.5, 1.3, size.height)[:, None, None] * (reach, reach / 4)
+    along, across = (
+        smooth_noise(rng, size, Size(6, 3), 2) * swing.astype(np.float32) for _ in "ab"
+    )
+    walk = rng.normal(0, (3 * reach * turn, reach * turn / 2)).astype(np.float32)
+    shake = size.height * log_uniform(rng, 0.002, 0.012)
+    *errors, last = (smooth_noise(rng, size, Size(2, 2), 2) * shake for _ in range(CLIP_FRAMES))
+    ages = range(len(errors), 0, -1)
+    gaits = (along * math.sin(turn * age) + across * (1 - math.cos(turn * age)) for age in ages)
+    return [
+        (error - last + gait, error - last + walk * age)
+        for age, error, gait in zip(ages, errors, gaits, strict=True)
+    ]
+
+
 @dataclass(frozen=True)
 class Motion:
+    """Lessons made of stills alone."""
+
     crops: Crops
 
-    def draw(self, rng: Generator, size: Size) -> tuple[Array, Array, Array, Array]:
-        """Three crops; and at half size two flows, the still background and the current labels."""
-        person, allowed = self.crops.framed(rng, self._clear_person(rng), size)
-        opacity = cv2.GaussianBlur((allowed & BACKGROUND == 0).astype(np.float32), (3, 3), 0.6)
+    def still(self, rng: Generator, size: Size) -> tuple[Picture, Allowed]:
+        return self.crops.still(rng, size)
+
+    def clip(self, rng: Generator, size: Size) -> Clip:
+        person, allowed = self.crops.framed(rng, self.crops.person(rng), size)
+        # One who cannot be cut out cleanly takes their surroundings along, as with a moving camera.
+        is_cut_out = is_clear(allowed) and rng.random() < 0.85
+        opacity = np.ones(size, np.float32)
+        if is_cut_out:
+            opacity = cv2.GaussianBlur((allowed & BACKGROUND == 0) * opacity, (3, 3), 0.6)
+        still, scene = self._setting(rng, person)
+        frames, flows = [], []
+        for ahead, behind in offsets(rng, size):
+            back = invert(ahead)
+            frames.append(
+                blend(sample(person, back), sample(scene, -behind), sample(opacity, back))
+            )
+            flow = np.where(opacity[::2, ::2, None] > 0.5, ahead[::2, ::2], behind[::2, ::2])
+            flows.append(flow.transpose(2, 0, 1) / 2)
+        frames.append(blend(person, scene, opacity))
+        if rng.random() < 0.25:
+            allowed[self._pass_in_front(rng, frames)] = BACKGROUND
+
+        *frames, still = np.split(relight(rng, np.vstack([*frames, still])), CLIP_FRAMES + 1)
+        scale = log_uniform(rng, 56 / size.height, 1)
+        crops = np.stack([degrade(rng, frame, scale) for frame in frames])
+        background = self._learnt(rng, still, crops[-1], scale) * is_cut_out
+        return Clip(crops, np.array([flows[-LONG], flows[-1]]), background, halve(rng, allowed))
+
+    def _setting(self, rng: Generator, person: Picture) -> tuple[Picture, Picture]:
+        """The still background, and the same with a shadow or a bystander on it."""
+        size = Size(*person.shape[:2])
         still = self.crops.backdrop(rng, size)
         if rng.random() < 0.2:  # Clothes in the background's colour.
-            still = cv2.addWeighted(
-                still, 0.3, np.full_like(still, person[size.height // 2, size.width // 2]), 0.7, 0
-            )
+            plain = np.full_like(still, person[size.height // 2, size.width // 2])
+            still = cv2.addWeighted(still, 0.3, plain, 0.7, 0)
         scene = shadowed(rng, still) if rng.random() < 0.5 else still.copy()
         if rng.random() < 0.3:
             beside = 0.5 + rng.choice([-1, 1]) * rng.uniform(0.25, 0.7)
             self.crops.passer_by(rng, size).paste(
                 scene, size.width * beside, size.height * rng.uniform(0.65, 1)
             )
+        return still, scene
 
-        pace = size.height * log_uniform(rng, 0.002, 0.02)
-        gait = smooth_noise(rng, size, Size(5, 3), 2) * (pace, pace / 4)
-        walk = rng.normal(0, (3 * pace, pace / 2))
-        frames, flows = [blend(person, scene, opacity)], []
-        for age in AGES[1:]:
-            box_error = smooth_noise(rng, size, Size(2, 2), 2) * size.height * 0.008
-            ahead, behind = (box_error + motion * age**0.7 for motion in (gait, walk))
-            back = invert(ahead.astype(np.float32))
-            frames.append(
-                blend(sample(person, back), sample(scene, -behind), sample(opacity, back))
-            )
-            flows.append(
-                np.where(opacity[..., None] > 0.5, ahead, behind)[::2, ::2].transpose(2, 0, 1) / 2
-            )
-        if rng.random() < 0.15:  # Something passes in front of an earlier crop.
-            thing = pick(rng, self.crops.things).varied(rng, size.height * rng.uniform(0.2, 0.5))
-            thing.paste(
-                frames[rng.integers(1, 3)],
-                size.width * rng.random(),
-                size.height * rng.uniform(0.4, 1),
-            )
-
-        *frames, still = np.split(relight(rng, np.vstack([*frames, still])), 4)
-        scale = log_uniform(rng, 56 / size.height, 1)
-        pictures = np.stack([degrade(rng, frame, scale) for frame in frames])
-        return (
-            pictures,
-            np.array(flows, np.float32),
-            self._learnt(rng, still, pictures[0], scale),
-            halve(rng, allowed),
-        )
-
-    def _clear_person(self, rng: Generator) -> Person:
-        while not is_clear((person := self.crops.person(rng)).allowed):
-            pass
-        return person
+    def _pass_in_front(self, rng: Generator, frames: list[Picture]) -> Array:
+        """Carry a thing across the frames. Returns what it hides of the last."""
+        height, width = frames[0].shape[:2]
+        thing = pick(rng, self.crops.things).varied(rng, height * rng.uniform(0.2, 0.5))
+        x, speed = width * rng.uniform(-0.3, 1.3), width * rng.normal(0, 0.25)
+        bottom = height * rng.uniform(0.4, 1)
+        pasted = [thing.paste(f, x + speed * age, bottom) for age, f in enumerate(reversed(frames))]
+        return pasted[0][1]
 
     def _learnt(self, rng: Generator, still: Picture, current: Picture, scale: float) -> Array:
         """The background as a camera would have learnt it: blurred, stale, partly unseen or wrong."""
         size = Size(*still.shape[:2])
         fault = rng.random()
         if fault < 0.1:
-            still = sample(still, np.broadcast_to(rng.normal(0, 8, 2), (*size, 2)))
+            still = sample(still, np.full((*size, 2), rng.normal(0, 8, 2), np.float32))
         elif fault < 0.15:
             still = relight(rng, still)
         elif fault < 0.25:  # The person stood there, undetected, while it was learnt.

@@ -1,8 +1,11 @@
 """A folder of trained weights: one safetensors file a network. This folder holds the shipped ones."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -11,7 +14,10 @@ from safetensors.numpy import save
 from engines.arrays import Array
 from engines.errors import Unusable
 
-FORMAT = "1"
+FORMATS = ("1", "2")
+"""The second names the parser's backbone, and gives the window its memory."""
+FORMAT_1_BACKBONE = "mobilenetv3_large_100.ra_in1k"
+NO_MEMORY = np.array([-30, 0], np.float32)
 NETWORKS = ("detector", "parser", "window")
 SHIPPED = Path(__file__).parent
 
@@ -25,18 +31,17 @@ class Weights:
 
     def tensors(self, network: str, prefix: str = "") -> dict[str, Array]:
         """The tensors whose names start with `prefix`, in float32."""
-        path = self.path(network)
-        try:
-            with safe_open(path, "numpy") as file:
-                if (version := (file.metadata() or {}).get("format")) != FORMAT:
-                    raise Unusable(
-                        f"{path} has weights format {version}; this release reads {FORMAT}"
-                    )
-                names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
-                return {name: file.get_tensor(name).astype(np.float32) for name in names}
-        except (OSError, SafetensorError) as error:
-            expected = ", ".join(self.path(name).name for name in NETWORKS)
-            raise Unusable(f"cannot read {path}: a weights folder holds {expected}") from error
+        with self._open(network) as file:
+            names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
+            tensors = {name: file.get_tensor(name).astype(np.float32) for name in names}
+            if (network, prefix, file.metadata()["format"]) == ("window", "", "1"):
+                tensors["memory"] = NO_MEMORY
+        return tensors
+
+    def backbone(self) -> str:
+        """The parser's, by timm's name."""
+        with self._open("parser") as file:
+            return file.metadata().get("backbone", FORMAT_1_BACKBONE)
 
     def head(self, network: str) -> list[Array]:
         """The base head, in the order that its graph takes it: each layer's kernel, then its bias."""
@@ -55,11 +60,26 @@ class Weights:
             digest.update(self.path(network).read_bytes())
         return digest.hexdigest()[:16]
 
-    def save(self, network: str, tensors: dict[str, Array]) -> None:
+    def save(self, network: str, tensors: dict[str, Array], **facts: str) -> None:
         """Kernels go in half precision, which halves the package and moves no score."""
         stored = {
             name: np.array(tensor, np.float16 if tensor.ndim > 1 else tensor.dtype, order="C")
             for name, tensor in tensors.items()
         }
         self.folder.mkdir(parents=True, exist_ok=True)
-        self.path(network).write_bytes(save(stored, {"format": FORMAT}))
+        self.path(network).write_bytes(save(stored, {"format": FORMATS[-1], **facts}))
+
+    @contextmanager
+    def _open(self, network: str) -> Iterator[Any]:
+        path = self.path(network)
+        try:
+            with safe_open(path, "numpy") as file:
+                if (version := (file.metadata() or {}).get("format")) not in FORMATS:
+                    known = " and ".join(FORMATS)
+                    raise Unusable(
+                        f"{path} has weights format {version}; this release reads {known}"
+                    )
+                yield file
+        except (OSError, SafetensorError) as error:
+            expected = ", ".join(self.path(name).name for name in NETWORKS)
+            raise Unusable(f"cannot read {path}: a weights folder holds {expected}") from error

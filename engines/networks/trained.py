@@ -1,0 +1,43 @@
+"""Each network with a folder's weights in it, frozen and ready to run."""
+
+from typing import TypeVar
+
+import torch
+from torch import nn
+
+from engines.errors import Unusable
+from engines.networks.detector import Detector
+from engines.networks.parser import BACKBONES, Parser
+from engines.networks.window import Window
+from engines.weights import Weights
+
+Network = TypeVar("Network", bound=nn.Module)
+
+
+def _filled(network: Network, weights: Weights, name: str) -> Network:
+    tensors = {key: torch.from_numpy(value) for key, value in weights.tensors(name).items()}
+    try:
+        network.load_state_dict(tensors)
+    except RuntimeError as error:
+        raise Unusable(f"{weights.path(name)} does not hold this release's {name}") from error
+    return network.eval().requires_grad_(False)
+
+
+def detector(weights: Weights) -> Detector:
+    return _filled(Detector(), weights, "detector")
+
+
+def parser(weights: Weights) -> Parser:
+    if (backbone := weights.backbone()) not in BACKBONES:
+        raise Unusable(f"{weights.path('parser')} needs the backbone {backbone}; upgrade svp")
+    return _filled(Parser(backbone), weights, "parser")
+
+
+def window(weights: Weights) -> Window:
+    return _filled(Window(), weights, "window")
+
+
+def save(network: Detector | Parser | Window, weights: Weights) -> None:
+    tensors = {key: tensor.cpu().numpy() for key, tensor in network.state_dict().items()}
+    facts = {"backbone": network.backbone.name} if isinstance(network, Parser) else {}
+    weights.save(type(network).__name__.lower(), tensors, **facts)
