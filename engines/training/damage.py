@@ -31,6 +31,8 @@ def degrade(rng: Generator, picture: Picture, scale: float) -> Picture:
     small = cv2.resize(picture, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
     if rng.random() < 0.3:
         small = cv2.GaussianBlur(small, (5, 5), rng.uniform(0.3, 1.1), sigmaY=rng.uniform(0.3, 0.8))
+    elif rng.random() < 0.15:  # Someone walks across during the exposure.
+        small = cv2.blur(small, (int(rng.choice([3, 5])), 1))
     if rng.random() < 0.3:
         strength = int(rng.integers(2, 12))
         small = cv2.add(
