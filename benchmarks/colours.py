@@ -34,8 +34,7 @@ def in_still(parser, path, whole_image):
     parses = sorted(
         parser.parses(picture, whole_image=whole_image), key=lambda p: areas(p.crop.person.box)
     )
-    frame = Frame(number=0, pts_seconds=0, time=None, received=0, picture=picture)
-    for person in report("", frame, parses[-1:]).people:
+    for person in report("", Frame.of(picture), parses[-1:], picture).people:
         outfit.add(person)
     return outfit
 

@@ -15,10 +15,12 @@ import numpy as np
 
 from engines.backends import open_backend
 from engines.weights import Weights
-from nodes.detect import DEFAULT_PIXELS, DEFAULT_THRESHOLD, OwnDetector
+from nodes.detect import DEFAULT_PIXELS, DEFAULT_THRESHOLD
 from nodes.machine import cache_folder
 from nodes.redact import Redactor
-from nodes.worker.pipeline import Models, Pipeline
+from nodes.worker.models import Models
+from nodes.worker.pipeline import Pipeline
+from nodes.worker.scene import Scene
 from stream.messages import StartCamera
 from stream.recording import read_recording
 from stream.source import parse_source
@@ -34,18 +36,19 @@ def measure(clip, models):
         source=parse_source("c"),
         detector_pixels=DEFAULT_PIXELS,
         threshold=DEFAULT_THRESHOLD,
+        redact="people",
     )
-    pipeline = Pipeline(order, models)
+    pipeline, scene = Pipeline(models), Scene(order, models)
     tallies = {target: (Redactor(target), [], []) for target in WITHIN_BOX}
     for frame in read_recording(clip / "video.mp4"):
-        parsed = pipeline.one(frame)
+        parsed = pipeline.one(scene, frame)
         for target, (redactor, covered, blurred) in tallies.items():
             cover = redactor.update(
-                frame.picture, parsed.parses, parsed.detections, frame.pts_seconds
+                parsed.glance, frame.size, parsed.parses, parsed.detections, frame.pts_seconds
             )
             mask = cv2.resize(
                 cover.grid.view(np.uint8),
-                frame.picture.shape[1::-1],
+                frame.size[::-1],
                 interpolation=cv2.INTER_NEAREST,
             )
             blurred.append(cover.grid.mean())
@@ -62,8 +65,6 @@ def measure(clip, models):
 if __name__ == "__main__":
     weights = Weights()
     backend = open_backend("openvino", weights, threads=1, cache=cache_folder())
-    models = Models(
-        backend, OwnDetector(backend, weights.head("detector")), weights.head("parser"), fusion=True
-    )
+    models = Models.of(backend, weights)
     for name in ("pets09", "mot16-09"):
         measure(Path(sys.argv[1], "clips", name), models)

@@ -1,6 +1,7 @@
 """Boxes, and the crops that the networks see."""
 
 import math
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -74,6 +75,7 @@ def crop(picture: Picture, region: Box, size: Size) -> Picture:
     )
 
 
+@lru_cache
 def fit_area(picture: Size, pixels: int) -> Size:
     """A network input of about `pixels` in about the picture's shape, enlarging it at most twice.
 

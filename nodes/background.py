@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from engines.arrays import Array, Box, Boxes, Picture, Size
-from engines.geometry import crop, enlarge
+from engines.arrays import Array, Box, Boxes, Picture, Raster, Size
+from engines.backends.host import cut
+from engines.geometry import enlarge
 from stream.clock import RateLimit
 
 MAX_PIXELS = 512 * 384
@@ -22,19 +23,24 @@ CHANGED_LEVELS, CHANGED_SHARE = 25, 0.3
 class Still:
     """The background at one moment. It never changes, so any thread may read it."""
 
-    pixels: Array
-    """(h, w, 4) uint8, perhaps smaller than the picture: RGB and 255 where seen, else all 0."""
-    picture_size: Size
+    raster: Raster
+    """RGB and 255 where seen, else all 0. It may have fewer pixels than the picture."""
+    epoch: int = 0
+    """How often it has started afresh."""
 
     def crop(self, region: Box, size: Size) -> Array:
-        """(4, height, width)."""
-        scale = np.divide(self.pixels.shape[1::-1] * 2, self.picture_size[::-1] * 2)
-        pixels = crop(self.pixels, region * scale, size)
-        # Where seen and unseen pixels were blended, the colour is neither's.
+        """(4, height, width), as the window sees it."""
+        pixels = cut(self.raster, region, size)
         return np.multiply(pixels.transpose(2, 0, 1), pixels[..., 3] == 255, order="C")
 
 
-UNSEEN = Still(np.zeros((1, 1, 4), np.uint8), Size(1, 1))
+UNSEEN = Still(Raster.of(np.zeros((1, 1, 4), np.uint8)))
+
+
+def view_size(picture: Size) -> Size:
+    """At which a picture's background is learnt."""
+    scale = min(math.sqrt(MAX_PIXELS / math.prod(picture)), 1)
+    return Size(*(max(round(side * scale), 1) for side in picture))
 
 
 class Background:
@@ -44,28 +50,28 @@ class Background:
         self.mean: Array = np.zeros((1, 1, 4), np.float32)
         self.updates = 0
 
-    def update(self, picture: Picture, people: Boxes, seconds: float) -> Still:
-        size = Size(*picture.shape[:2])
-        if not self.limit.admits(seconds) and size == self.still.picture_size:
-            return self.still
-        scale = min(math.sqrt(MAX_PIXELS / (size.height * size.width)), 1)
-        small = cv2.cvtColor(cv2.resize(picture, None, fx=scale, fy=scale), cv2.COLOR_RGB2RGBA)
+    def is_due(self, size: Size, seconds: float) -> bool:
+        """Ask once a frame, and `update` if it is."""
+        return self.limit.admits(seconds) or size != self.still.raster.size
+
+    def update(self, view: Picture, size: Size, people: Boxes) -> Still:
+        """`view` is a picture of `size` at its `view_size`."""
+        small, epoch = cv2.cvtColor(view, cv2.COLOR_RGB2RGBA), self.still.epoch
         free = np.ones(small.shape[:2], np.uint8)
-        for left, top, right, bottom in (
-            (enlarge(people, MARGIN) * scale).clip(0).round().astype(int)
-        ):
+        boxes = enlarge(people, MARGIN) * (len(view) / size.height)
+        for left, top, right, bottom in boxes.clip(0).round().astype(int).tolist():
             free[top:bottom, left:right] = 0
-        if size != self.still.picture_size or self._has_changed(small, free):
-            self.mean, self.updates = np.zeros(small.shape, np.float32), 0
+        if size != self.still.raster.size or self._has_changed(small, free):
+            self.mean, self.updates, epoch = np.zeros(small.shape, np.float32), 0, epoch + 1
         self.updates += 1
         first_seen = free & (self.mean[..., 3] == 0)
         cv2.accumulateWeighted(small, self.mean, 1, first_seen)
         cv2.accumulateWeighted(small, self.mean, 1 / min(self.updates, MEMORY_UPDATES), free)
-        self.still = Still(cv2.convertScaleAbs(self.mean), size)
+        self.still = Still(Raster((cv2.convertScaleAbs(self.mean),), size), epoch)
         return self.still
 
     def _has_changed(self, small: Array, free: Array) -> bool:
-        now, before = small[::8, ::8].astype(np.int16), self.still.pixels[::8, ::8]
+        now, before = small[::8, ::8].astype(np.int16), self.still.raster.planes[0][::8, ::8]
         compared = (free[::8, ::8] > 0) & (before[..., 3] > 0)
         changed = compared & (np.abs(now[..., 1] - before[..., 1]) > CHANGED_LEVELS)
         return bool(changed.sum() > CHANGED_SHARE * compared.sum())

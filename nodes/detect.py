@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-import cv2
 import numpy as np
 
-from engines.arrays import Array, Boxes, Floats, Picture, Size
+from engines.arrays import Array, Boxes, Floats, Picture, Raster, Rows, Size
 from engines.backends import Backend
 from engines.geometry import areas, fit_area, intersections, iou
+from engines.weights import flat
 
 DEFAULT_PIXELS = 512 * 384
 DEFAULT_THRESHOLD = 0.4
@@ -32,37 +32,49 @@ class Detections:
         return Detections(self.boxes[kept], self.scores[kept])
 
 
+NOBODY = Detections(np.zeros((0, 4)), np.zeros(0))
+
+
+def find_people(
+    backend: Backend, rasters: Sequence[Raster], heads: Rows, size: Size, min_score: float
+) -> list[tuple[Boxes, Floats]]:
+    """Each picture's boxes and their scores, from our network, which sees them all at `size`."""
+    extents = np.array([raster.extent for raster in rasters])
+    outputs = backend.run("detect", backend.resample(rasters, extents, size), heads)
+    found = []
+    for extent, (scores,), offsets in zip(
+        extents[:, [2, 3, 2, 3]], *backend.fetch(*outputs), strict=True
+    ):
+        rows, columns = np.nonzero(scores >= min_score)
+        centres = (np.array([columns, rows] * 2) + 0.5) * (size.height / len(scores))
+        boxes = (centres + offsets[:, rows, columns]).T * (extent / (size[::-1] * 2))
+        found.append((boxes.clip(0, extent), scores[rows, columns]))
+    return found
+
+
 class Finder(Protocol):
     def find(self, picture: Picture, size: Size, min_score: float) -> tuple[Boxes, Floats]:
         """Boxes in `picture` and their scores, from a network that sees it at `size`."""
 
 
-@dataclass(frozen=True)
 class OwnDetector:
-    backend: Backend
-    head: Sequence[Array]
+    def __init__(self, backend: Backend, head: Sequence[Array]) -> None:
+        self.backend, self.head = backend, backend.place(flat(head))
 
     def find(self, picture: Picture, size: Size, min_score: float) -> tuple[Boxes, Floats]:
-        scores, offsets = self.backend.run("detect", shrink(picture, size)[None], *self.head)
-        rows, columns = np.nonzero(scores[0, 0] >= min_score)
-        cell = size.height / scores.shape[2]
-        centres = (np.stack([columns, rows] * 2, axis=1) + 0.5) * cell
-        extent = np.array(picture.shape[1::-1] * 2)
-        boxes = (centres + offsets[0][:, rows, columns].T) * extent / (size[::-1] * 2)
-        return boxes.clip(0, extent), scores[0, 0, rows, columns]
-
-
-def shrink(picture: Picture, size: Size) -> Picture:
-    """Bilinear resizing reads 2x2 pixels, so a much larger picture goes by way of twice the size."""
-    if picture.shape[0] > 4 * size.height:
-        picture = cv2.resize(picture, (2 * size.width, 2 * size.height))
-    return cv2.resize(picture, size[::-1])
+        return find_people(self.backend, [Raster.of(picture)], [self.head], size, min_score)[0]
 
 
 def detect(
     finder: Finder, picture: Picture, pixels: int = DEFAULT_PIXELS, min_score: float = WEAK_SCORE
 ) -> Detections:
-    boxes, scores = finder.find(picture, fit_area(Size(*picture.shape[:2]), pixels), min_score)
+    return sift(*finder.find(picture, fit_area(Size(*picture.shape[:2]), pixels), min_score))
+
+
+def sift(boxes: Boxes, scores: Floats) -> Detections:
+    """One box for each person."""
+    if not len(boxes):
+        return NOBODY
     best = np.argsort(-scores, kind="stable")[:MAX_PEOPLE]
     best = best[(boxes[best, 2:] - boxes[best, :2]).min(1) >= 2]
     kept = best[~repeats(boxes[best])]

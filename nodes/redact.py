@@ -7,11 +7,11 @@ from typing import Literal, TypeAlias
 import cv2
 import numpy as np
 
-from engines.arrays import Array, Box, Boxes, Picture
+from engines.arrays import Array, Box, Boxes, Floats, Picture, Size
 from engines.geometry import areas, bounds, enlarge, intersections
 from engines.parts import Part
 from nodes.detect import Detections
-from nodes.motion import GRID_WIDTH, changed, glance, grid_shape
+from nodes.motion import GRID, changed
 from nodes.svp import Parse
 from nodes.track import Tracked
 
@@ -63,7 +63,12 @@ def suspects(parses: list[Parse], detections: Detections, target: Target) -> Box
     return np.vstack([around(boxes[~explained]), *map(head, parses)])
 
 
-def cells(box: Box, scale: float) -> tuple[slice, slice]:
+def to_cells(size: Size) -> Floats:
+    """The factors from a box in a picture to the same box on the grid."""
+    return np.divide(GRID[::-1] * 2, size[::-1] * 2)
+
+
+def cells(box: Box, scale: Floats) -> tuple[slice, slice]:
     """The grid cells that a box touches."""
     left, top, right, bottom = (box * scale).clip(0).tolist()
     return np.s_[int(top) : int(bottom) + 1, int(left) : int(right) + 1]
@@ -77,10 +82,10 @@ class Cover:
     """The height of the tallest thing covered, in pixels."""
 
     @classmethod
-    def of(cls, boxes: Boxes, picture: Picture) -> "Cover":
-        grid = np.zeros(grid_shape(picture), bool)
+    def of(cls, boxes: Boxes, size: Size) -> "Cover":
+        grid, scale = np.zeros(GRID, bool), to_cells(size)
         for box in boxes:
-            grid[cells(box, GRID_WIDTH / picture.shape[1])] = True
+            grid[cells(box, scale)] = True
         return cls(grid, (boxes[:, 3] - boxes[:, 1]).max(initial=0))
 
     def blur(self, picture: Picture) -> Picture:
@@ -100,32 +105,33 @@ class Redactor:
 
     def __init__(self, target: Target) -> None:
         self.target = target
-        self.until: Array = np.zeros((0, 0))
-        self.last_glance: Array = np.zeros((0, 0), np.uint8)
+        self.size: Size | None = None
+        self.until: Array = np.zeros(GRID)
+        self.last_glance: Array = np.zeros(GRID, np.uint8)
         self.last_people: dict[int, Box] = {}
         self.tallest = 0.0
 
     def update(
         self,
-        picture: Picture,
+        glance: Array,
+        size: Size,
         parses: list[Parse],
         detections: Detections,
         seconds: float,
         ignored: Sequence[Tracked] = (),
     ) -> Cover:
-        scale = GRID_WIDTH / picture.shape[1]
+        scale = to_cells(size)
         people = {
             each.track: around(each.box) for each in (*ignored, *(p.crop.person for p in parses))
         }
-        seen, before = glance(picture), self.last_glance
-        moving, self.last_glance = changed(seen, before), seen
-        if self.until.shape != moving.shape:
+        moving, self.last_glance = changed(glance, self.last_glance), glance
+        if size != self.size:
             # Nothing is known of the motion in a first picture, so all of it is blurred.
-            self.until, moving[:] = np.full(moving.shape, seconds, float), 0
+            self.size, self.until[:], moving[:] = size, seconds, 0
         for box in (*people.values(), *self.last_people.values()):
             moving[cells(box, scale)] = 0
         unparsed = [blobs(moving) / scale, *(people[each.track] for each in ignored)]
-        now = Cover.of(np.vstack([suspects(parses, detections, self.target), *unparsed]), picture)
+        now = Cover.of(np.vstack([suspects(parses, detections, self.target), *unparsed]), size)
         np.maximum(self.until, seconds + HOLD_SECONDS, out=self.until, where=now.grid)
         for track in self.last_people.keys() - people.keys():
             self.until[cells(self.last_people[track], scale)] = seconds + LOST_SECONDS

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from engines.arrays import Box
+from engines.arrays import Box, Picture
 from engines.parts import GARMENTS, NAMES, Part
 from nodes.colours import COLOURS, WEIGHTS, is_monochrome, name_pixels
 from nodes.svp import Parse
@@ -14,15 +14,15 @@ MIN_COLOUR_PIXELS = 30
 """A garment with fewer pixels than this in the source is mostly edge, and has no colour."""
 
 
-def report(camera: str, frame: Frame, parses: list[Parse]) -> Result:
-    coloured = bool(parses) and not is_monochrome(frame.picture)
+def report(camera: str, frame: Frame, parses: list[Parse], overview: Picture | None) -> Result:
+    coloured = overview is not None and not is_monochrome(overview)
     return Result(
         camera=camera,
         frame=frame.number,
         pts_seconds=round(frame.pts_seconds, 4),
         time=frame.time,
-        width=frame.picture.shape[1],
-        height=frame.picture.shape[0],
+        width=frame.size[1],
+        height=frame.size[0],
         people=[_person(parse, coloured) for parse in parses],
     )
 
@@ -49,7 +49,7 @@ def _person(parse: Parse, coloured: bool) -> Person:
 
 def _parts(parse: Parse, coloured: bool) -> dict[str, PartShare]:
     """Each part's share of the person's pixels, and a garment's commonest colour."""
-    pairs = parse.labels * np.uint8(len(COLOURS)) + name_pixels(parse.crop.pixels)
+    pairs = parse.labels * np.uint8(len(COLOURS)) + name_pixels(parse.pixels)
     votes = np.bincount(pairs.ravel(), minlength=len(Part) * len(COLOURS)).reshape(len(Part), -1)
     counts, winners = votes.sum(1).tolist(), (votes * WEIGHTS).argmax(1).tolist()
     left, top, right, bottom = parse.crop.region.tolist()

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from engines.arrays import Box, Boxes, Labels, Picture, Size
+from engines.arrays import Box, Boxes, Labels, Picture, Raster, Size
 from engines.backends import Backend
 from engines.geometry import LARGE, enlarge
-from engines.weights import Weights
+from engines.weights import Weights, flat
 from nodes.detect import DEFAULT_PIXELS, DEFAULT_THRESHOLD, OwnDetector, detect, repeats
 from nodes.paint import paste
-from nodes.svp import Crop, Parse, Svp, crop_size
+from nodes.svp import Crop, Parse, Subject, Svp, crop_size
 from nodes.track import Tracked
 
 LARGE_FROM_HEIGHT = 170
@@ -18,17 +18,15 @@ PORTRAIT_PIXELS = 288 * 216
 class StillParser:
     def __init__(self, backend: Backend, weights: Weights) -> None:
         self.detector = OwnDetector(backend, weights.head("detector"))
-        self.svp, self.head = Svp(backend), weights.head("parser")
+        self.svp, self.head = Svp(backend), backend.place(flat(weights.head("parser")))
 
     def parses(self, picture: Picture, *, whole_image: bool = False) -> list[Parse]:
         """With `whole_image`, the picture is one person's box."""
         whole = np.array([[0, 0, *picture.shape[1::-1]]], float)
         boxes = whole if whole_image else self._people(picture)
         crops = [Crop(Tracked(0, box, 1), self._size(box), enlarge(box)) for box in boxes]
-        for each in crops:
-            each.cut(picture)
-        self.svp.describe(crops, self.head)
-        return self.svp.fuse(crops)
+        raster = Raster.of(picture)
+        return self.svp.alone([Subject(crop, raster, self.head) for crop in crops])
 
     def parse(self, picture: Picture, *, whole_image: bool = False) -> Labels:
         masks = [

@@ -1,20 +1,23 @@
 """The SVP node: each person's parts, from a window that slides along their track.
 
-A frame goes through three steps. `Windows.slide` must see the frames in order. `describe` and
-`fuse` need no order beyond a frame's predecessors having been described before it is fused, so
-several frames can be in them at once, and in one batch.
+`Windows.slide` and `fuse` must each see a camera's frames in order. `describe`, which does most of
+the work, takes any crops of any frames. Nothing leaves the back end's memory before `collect`.
 """
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from engines.arrays import Array, Box, Floats, Labels, Picture, Size
-from engines.backends import Backend, Graph
-from engines.geometry import LARGE, MEDIUM, SMALL, crop, enlarge
-from nodes.background import UNSEEN, Still
+from engines.arrays import Array, Box, Floats, Labels, Picture, Raster, Resident, Rows, Size
+from engines.backends import Backend
+from engines.geometry import MEDIUM, SMALL, enlarge
+from engines.parts import Part
+from nodes.background import UNSEEN
+from nodes.batches import by_kind, grouped
 from nodes.track import Tracked
 
 
@@ -32,44 +35,62 @@ class Ranges:
 RANGES = Ranges()
 
 
-@dataclass(eq=False)
-class Described:
-    """What one pass through the backbone leaves in the cache. `describe` fills it in."""
+class Features(NamedTuple):
+    """What one pass through the backbone leaves in a track's cache."""
 
-    maps: Floats = field(init=False)
+    maps: Resident
     """(16, h/2, w/2): the crop's RGB in 0..1, then its rough parse as logits."""
-    embedding: Floats = field(init=False)
-    """(16, h/4, w/4): the features that the flow head correlates."""
+    embedding: Resident
+    """What the flow head correlates."""
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Crop:
     person: Tracked
     size: Size
     region: Box
     """The enlarged box."""
-    window: tuple[Described, Described] | None = None
-    """The long-range and the short-range crop, once the track has both."""
-    described: Described = field(default_factory=Described)
-    pixels: Picture = field(init=False)
-    background: Array = field(init=False)
+    window: tuple[int, int] | None = None
+    """How many frames back its long- and short-range crops are, once the track has both."""
+    cache: deque[Features] = field(default_factory=lambda: deque(maxlen=0))
+    """The track's. By the time this crop is fused, it ends with the crop before it."""
 
-    def cut(self, picture: Picture, still: Still = UNSEEN) -> None:
-        """Take from its frame all that the later steps need, which can then mix frames."""
-        self.pixels = crop(picture, self.region, self.size)
-        if self.window:
-            self.background = still.crop(
-                self.region, Size(self.size.height // 2, self.size.width // 2)
-            )
+
+class Subject(NamedTuple):
+    """A crop, with all that the networks need of its frame and its camera."""
+
+    crop: Crop
+    raster: Raster
+    head: Resident
+    background: Raster = UNSEEN.raster
+
+
+class Described(NamedTuple):
+    subject: Subject
+    pixels: Resident
+    features: Features
+
+
+class Fused(NamedTuple):
+    crop: Crop
+    pixels: Resident
+    logits: Resident
+    """These end with the classes' logits."""
+    labels: Resident
 
 
 @dataclass(frozen=True)
 class Parse:
     crop: Crop
-    logits: Floats
-    """(classes, h/2, w/2)."""
+    pixels: Picture
     labels: Labels
     """At the crop's size."""
+    fetch_logits: Callable[[], Floats]
+
+    @property
+    def logits(self) -> Floats:
+        """(classes, h/2, w/2). They are large, and stay on a GPU unless read."""
+        return self.fetch_logits()
 
 
 def crop_size(box: Box, last: Size | None = None) -> Size:
@@ -82,14 +103,15 @@ def crop_size(box: Box, last: Size | None = None) -> Size:
 class History:
     size: Size
     seconds: float
-    cache: deque[Described] = field(default_factory=lambda: deque(maxlen=RANGES.long))
+    cache: deque[Features]
+    crops: int = 0
 
 
 class Windows:
-    """One camera's cache, by track."""
+    """One camera's caches, by track."""
 
     def __init__(self, *, fusion: bool) -> None:
-        self.fusion = fusion
+        self.length = RANGES.long if fusion else 0
         self.histories: dict[int, History] = {}
 
     def slide(self, people: list[Tracked], seconds: float) -> list[Crop]:
@@ -98,70 +120,86 @@ class Windows:
             for track, history in self.histories.items()
             if seconds - history.seconds <= RANGES.max_step_seconds
         }
-        regions = enlarge(np.reshape([person.box for person in people], (-1, 4)))
-        return [
-            self._next(person, region, seconds)
-            for person, region in zip(people, regions, strict=True)
-        ]
+        if not people:
+            return []
+        regions = enlarge(np.array([person.box for person in people]))
+        return [self._next(*pair, seconds) for pair in zip(people, regions, strict=True)]
 
     def _next(self, person: Tracked, region: Box, seconds: float) -> Crop:
         history = self.histories.get(person.track)
         size = crop_size(person.box, history.size if history else None)
         if history is None or history.size != size:
-            history = self.histories[person.track] = History(size, seconds)
-        long = (
-            RANGES.slow_long
-            if seconds - history.seconds > RANGES.slow_step_seconds
-            else RANGES.long
-        )
-        cache, history.seconds = history.cache, seconds
-        window = (cache[-long], cache[-RANGES.short]) if len(cache) >= long else None
-        current = Crop(person, size, region, window)
-        if self.fusion:
-            cache.append(current.described)
-        return current
-
-
-def stack(arrays: Sequence[Array]) -> Array:
-    """`np.stack`, without its copy where there is only one."""
-    return arrays[0][None] if len(arrays) == 1 else np.stack(arrays)
+            history = History(size, seconds, deque(maxlen=self.length))
+            self.histories[person.track] = history
+        is_slow = seconds - history.seconds > RANGES.slow_step_seconds
+        long = RANGES.slow_long if is_slow else RANGES.long
+        window = (long, RANGES.short) if min(history.crops, self.length) >= long else None
+        history.seconds, history.crops = seconds, history.crops + 1
+        return Crop(person, size, region, window, history.cache)
 
 
 @dataclass(frozen=True)
 class Svp:
     backend: Backend
 
-    def batches(self, graph: Graph, crops: list[Crop]) -> Iterator[list[Crop]]:
-        for size in (SMALL, MEDIUM, LARGE):
-            waiting = [each for each in crops if each.size == size]
-            for count in self.backend.batch_sizes[graph]:
-                while len(waiting) >= count:
-                    yield waiting[:count]
-                    del waiting[:count]
-
-    def describe(self, crops: list[Crop], head: Sequence[Array]) -> None:
+    def describe(self, subjects: Sequence[Subject]) -> list[Described]:
         """Each crop's only pass through the backbone."""
-        for batch in self.batches("describe", crops):
-            outputs = self.backend.run("describe", stack([each.pixels for each in batch]), *head)
-            for each, maps, embedding in zip(batch, *outputs, strict=True):
-                each.described.maps, each.described.embedding = maps, embedding
+        return by_kind(self._describe, subjects, lambda each: each.crop.size)
 
-    def fuse(self, crops: list[Crop]) -> list[Parse]:
-        """Crops that have no window yet keep the parser's own result."""
-        logits = {each: each.described.maps[3:] for each in crops}
-        for batch in self.batches("fuse", [each for each in crops if each.window]):
-            logits.update(zip(batch, self._fused(batch), strict=True))
-        labels: dict[Crop, Labels] = {}
-        for batch in self.batches("label", crops):
-            (ids,) = self.backend.run("label", stack([logits[each] for each in batch]))
-            labels.update(zip(batch, ids, strict=True))
-        return [Parse(each, logits[each], labels[each]) for each in crops]
+    def fuse(self, described: Sequence[Described]) -> list[Fused]:
+        """At most one crop of each track. Those without a window keep the parser's own result."""
+        return by_kind(
+            self._fuse,
+            described,
+            lambda each: (each.subject.crop.size, bool(each.subject.crop.window)),
+        )
 
-    def _fused(self, batch: list[Crop]) -> Floats:
-        inputs = []
-        for column in zip(*((each.described, *(each.window or ())) for each in batch), strict=True):
-            inputs += [
-                stack([each.maps for each in column]),
-                stack([each.embedding for each in column]),
-            ]
-        return self.backend.run("fuse", *inputs, stack([each.background for each in batch]))[0]
+    def collect(self, fused: Sequence[Fused], also: Rows = ()) -> tuple[list[Parse], list[Array]]:
+        """The parses, and whatever else can come back from a GPU in the same copy."""
+        groups = grouped(fused, lambda each: each.crop.size).values()
+        others, *columns = self.backend.fetch(
+            also,
+            *([each.pixels for each in group] for group in groups),
+            *([each.labels for each in group] for group in groups),
+        )
+        parses = {
+            each.crop: Parse(each.crop, *arrays, partial(self._logits, each.logits))  # type: ignore[call-arg]
+            for group, pixels, labels in zip(groups, columns, columns[len(groups) :], strict=False)
+            for each, *arrays in zip(group, pixels, labels, strict=True)
+        }
+        return [parses[each.crop] for each in fused], list(others)
+
+    def alone(self, subjects: Sequence[Subject]) -> list[Parse]:
+        """All three steps, for the people of one frame."""
+        return self.collect(self.fuse(self.describe(subjects)))[0]
+
+    def _describe(self, subjects: list[Subject]) -> list[Described]:
+        crops, rasters, heads, _ = zip(*subjects, strict=True)
+        pixels = self.backend.resample(rasters, _regions(crops), crops[0].size)
+        features = map(Features, *self.backend.run("describe", pixels, heads))
+        return list(map(Described, subjects, pixels, features))
+
+    def _fuse(self, described: list[Described]) -> list[Fused]:
+        subjects, pixels, features = zip(*described, strict=True)
+        crops, _, _, backgrounds = zip(*subjects, strict=True)
+        if crops[0].window:
+            half = Size(*(side // 2 for side in crops[0].size))
+            windows = (
+                (*own, *crop.cache[-crop.window[0]], *crop.cache[-crop.window[1]])
+                for crop, own in zip(crops, features, strict=True)
+            )
+            stills = self.backend.resample(backgrounds, _regions(crops), half)
+            logits, labels, carried = self.backend.run("fuse", *zip(*windows, strict=True), stills)
+        else:
+            logits = carried = [each.maps for each in features]
+            (labels,) = self.backend.run("label", logits)
+        for crop, maps, own in zip(crops, carried, features, strict=True):
+            crop.cache.append(Features(maps, own.embedding))
+        return list(map(Fused, crops, pixels, logits, labels))
+
+    def _logits(self, row: Resident) -> Floats:
+        return self.backend.fetch([row])[0][0][-len(Part) :].astype(np.float32, copy=False)
+
+
+def _regions(crops: Sequence[Crop]) -> Array:
+    return np.array([crop.region for crop in crops])

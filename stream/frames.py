@@ -1,22 +1,18 @@
-"""A decoded frame, and how it becomes upright RGB."""
+"""A decoded frame, and what files and cameras have in common in getting it."""
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, TypeAlias
+from typing import Any
 
 import av
-import numpy as np
+from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
 from av.stream import Disposition
-from av.video.reformatter import VideoReformatter
-from numpy.typing import NDArray
 
-from stream.errors import Failure
-
-Pixels: TypeAlias = NDArray[np.uint8]
+from stream.image import Image, Pixels
 
 MAX_PIXELS = 8192 * 8192
 
@@ -33,9 +29,21 @@ class Frame:
     time: datetime | None
     received: float
     """When its packet was read, on the monotonic clock."""
-    picture: Pixels
-    """(height, width, 3) RGB, upright, with square pixels."""
+    image: Image
     stage_seconds: dict[str, float] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, picture: Pixels, number: int = 0, pts_seconds: float = 0) -> "Frame":
+        image = Image(av.VideoFrame.from_ndarray(picture, "rgb24"))
+        return cls(number=number, pts_seconds=pts_seconds, time=None, received=0, image=image)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.image.size
+
+    @property
+    def picture(self) -> Pixels:
+        return self.image.rgb
 
 
 @contextmanager
@@ -85,21 +93,11 @@ def video_stream(container: InputContainer, threads: int) -> av.VideoStream:
     return stream
 
 
-class Upright:
-    """Turns one stream's decoded frames into what a player would show."""
+def pixel_aspect(stream: av.VideoStream) -> float:
+    aspect = float(stream.sample_aspect_ratio or 1)
+    return aspect if 0.25 <= aspect <= 4 else 1
 
-    def __init__(self, stream: av.VideoStream) -> None:
-        aspect = float(stream.sample_aspect_ratio or 1)
-        self.pixel_aspect = aspect if 0.25 <= aspect <= 4 else 1
-        self.reformatter = VideoReformatter()
 
-    def __call__(self, frame: av.VideoFrame) -> Pixels:
-        width = round(frame.width * self.pixel_aspect)
-        try:
-            rgb = self.reformatter.reformat(
-                frame, width, frame.height, "rgb24", threads=1
-            ).to_ndarray()
-        except OSError as error:
-            raise Failure("its colour format cannot be converted; encode it as BT.709") from error
-        quarter_turns = round(frame.rotation / 90) % 4
-        return np.asarray(np.rot90(rgb, quarter_turns).copy() if quarter_turns else rgb, np.uint8)
+def gpu_decoder(gpu: int | None) -> HWAccel | None:
+    """NVDEC, with its frames left on the GPU. What it cannot decode falls to software."""
+    return None if gpu is None else HWAccel("cuda", str(gpu), is_hw_owned=True)

@@ -5,10 +5,9 @@ import random
 import sys
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -16,15 +15,18 @@ import av
 from av.container import InputContainer
 
 from stream.clock import Lag, MediaClock, Pace, RateLimit
+from stream.errors import Failure
 from stream.frames import (
     OWN_TIMESTAMPS,
     Frame,
     NoVideo,
-    Upright,
+    gpu_decoder,
     packets,
+    pixel_aspect,
     stamp_seconds,
     video_stream,
 )
+from stream.image import Image
 from stream.messages import CameraStatus
 from stream.recording import open_file
 from stream.source import Source
@@ -55,9 +57,9 @@ _CAUSES: list[tuple[type[Exception] | tuple[type[Exception], ...], str]] = [
 ]
 
 
-def connect(source: Source) -> AbstractContextManager[InputContainer]:
+def connect(source: Source, gpu: int | None = None) -> AbstractContextManager[InputContainer]:
     if source.kind == "loop":
-        return open_file(Path(source.location))
+        return open_file(Path(source.location), gpu)
     if source.kind == "webcam":
         numbered = source.location.isdigit() and sys.platform == "linux"
         return av.open("/dev/video" * numbered + source.location, "r", _WEBCAMS.get(sys.platform))
@@ -73,6 +75,7 @@ def connect(source: Source) -> AbstractContextManager[InputContainer]:
             container_options=options,
             timeout=timeout,
             metadata_errors="replace",
+            hwaccel=gpu_decoder(gpu),
         )
     except av.InvalidDataError as error:  # RTSP reports an answer that never came as a bad one.
         if time.monotonic() < deadline:
@@ -85,22 +88,11 @@ def explain(error: Exception) -> str:
     for kinds, cause in _CAUSES:
         if isinstance(error, kinds):
             return cause
+    if isinstance(error, Failure):
+        return str(error)
     if isinstance(error, NoVideo):
         return f"{error}; check the path"
     return str(getattr(error, "strerror", None) or type(error).__name__).lower()
-
-
-@dataclass(frozen=True)
-class Arrival:
-    """A decoded frame. Its conversion to RGB waits until it is taken, since many never are."""
-
-    decoded: av.VideoFrame
-    upright: Upright
-    number: int
-    pts_seconds: float
-    time: datetime
-    received: float
-    decode_seconds: float
 
 
 class LiveReader:
@@ -114,11 +106,15 @@ class LiveReader:
         max_fps: float | None,
         first_number: int = 0,
         after_seconds: float | None = None,
+        gpu: int | None = None,
+        depth: int = 1,
     ) -> None:
+        """It decodes on `gpu`, and `depth` frames may wait to be taken."""
+        self.gpu, self.on_gpu = gpu, False
         self.name, self.source, self.number = name, source, first_number
         self.clock, self.lag, self.limit = MediaClock(after_seconds), Lag(), RateLimit(max_fps)
         self.stopped, self.changed = threading.Event(), threading.Condition()
-        self.newest: Arrival | None = None
+        self.newest: deque[Frame] = deque(maxlen=depth)
         self.counts: Counter[str] = Counter()
         self.up, self.problem, self.lag_seconds = False, "", 0.0
         self.last_frame_at = time.monotonic()
@@ -128,7 +124,7 @@ class LiveReader:
         while not self.stopped.is_set():
             before = self.number
             try:
-                with connect(self.source) as container:
+                with connect(self.source, self.gpu) as container:
                     self._read(container)
             except Exception as error:  # Whatever it was, the camera is tried again.
                 failures = 0 if self.number > before else failures + 1
@@ -152,19 +148,12 @@ class LiveReader:
             self.changed.wait_for(lambda: self.newest or self.stopped.is_set())
         return not self.stopped.is_set()
 
-    def take(self) -> Frame:
+    def take(self) -> list[Frame]:
+        """The newest frames, oldest first."""
         with self.changed:
-            arrival, self.newest = self.newest, None
-        assert arrival is not None
-        start = time.monotonic()
-        return Frame(
-            number=arrival.number,
-            pts_seconds=arrival.pts_seconds,
-            time=arrival.time,
-            received=arrival.received,
-            picture=arrival.upright(arrival.decoded),
-            stage_seconds={"decode": arrival.decode_seconds + time.monotonic() - start},
-        )
+            frames = list(self.newest)
+            self.newest.clear()
+        return frames
 
     def status(self) -> CameraStatus:
         """Its counts are those since the last call."""
@@ -175,6 +164,7 @@ class LiveReader:
             up=self.up,
             problem=self.problem,
             lag_seconds=self.lag_seconds,
+            decoder="nvdec" if self.on_gpu else "software",
             reconnects=counts.pop("reconnects", 0),
             skipped=counts.pop("skipped", 0),
             dropped=dict(counts),
@@ -191,7 +181,7 @@ class LiveReader:
 
     def _read(self, container: InputContainer) -> None:
         stream = video_stream(container, threads=1)
-        upright, is_loop, is_first = Upright(stream), self.source.kind == "loop", True
+        aspect, is_loop, is_first = pixel_aspect(stream), self.source.kind == "loop", True
         # Motion JPEG over HTTP has no timestamps; FFmpeg makes some up at 25 a second.
         stamped = is_loop or container.format.name not in ("mpjpeg", "mjpeg")
         pace = Pace() if is_loop or container.format.name == "hls" or container.duration else None
@@ -205,17 +195,20 @@ class LiveReader:
                 self.stopped.wait(pace.wait_seconds(time.monotonic(), seconds))
                 received = time.monotonic() - decode_seconds
             self.lag_seconds = self.lag.measure(received, seconds)
-            self._offer(
-                Arrival(
-                    decoded,
-                    upright,
-                    self.number,
-                    seconds,
-                    datetime.now(UTC),
-                    received,
-                    decode_seconds,
+            if self.limit.admits(seconds):
+                self._offer(
+                    Frame(
+                        number=self.number,
+                        pts_seconds=seconds,
+                        time=datetime.now(UTC),
+                        received=received,
+                        image=Image(decoded, aspect),
+                        stage_seconds={"decode": decode_seconds},
+                    )
                 )
-            )
+            else:
+                self._count("skipped")
+            self._note_frame(on_gpu=decoded.format.name == "cuda")
         if not is_loop or is_first:
             raise EOFError
 
@@ -253,16 +246,17 @@ class LiveReader:
         self.number += 1
         self._count(reason)
 
-    def _offer(self, arrival: Arrival) -> None:
+    def _note_frame(self, *, on_gpu: bool) -> None:
         if not self.up:
             log.info("%s (%s) is up", self.name, self.source)
+            if self.gpu is not None and not on_gpu:
+                log.warning("%s: the GPU cannot decode its stream, so the CPU does", self.name)
         self.up, self.problem, self.last_frame_at = True, "", time.monotonic()
-        self.number += 1
+        self.number, self.on_gpu = self.number + 1, on_gpu
+
+    def _offer(self, frame: Frame) -> None:
         with self.changed:
-            if not self.limit.admits(arrival.pts_seconds):
-                self.counts["skipped"] += 1
-                return
-            if self.newest:
+            if len(self.newest) == self.newest.maxlen:
                 self.counts["busy"] += 1
-            self.newest = arrival
+            self.newest.append(frame)
             self.changed.notify()

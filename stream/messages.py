@@ -121,6 +121,7 @@ class CameraStatus(Tagged, kw_only=True):
     up: bool
     problem: str = ""
     lag_seconds: float = 0
+    decoder: Literal["software", "nvdec"] = "software"
     reconnects: int = 0
     skipped: int = 0
     dropped: dict[str, int] = {}
@@ -133,7 +134,7 @@ class Processed(Tagged, kw_only=True):
     received: float
     stage_seconds: dict[str, float]
     batches: list[int]
-    """The number of crops in each call of the backbone."""
+    """How many crops went to the backbone at once, in the batch that this frame began."""
     cache_hits: int
     unchanged: bool
     """The picture is the very same as the last."""

@@ -55,7 +55,9 @@ class Metrics:
         self.stages = histogram(
             "stage_seconds", "Time that a frame spends in a stage.", SECONDS, "stage"
         )
-        self.batches = histogram("batch_size", "Crops in one call of the backbone.", (1, 2, 4, 8))
+        self.batches = histogram(
+            "batch_size", "Crops handed to the backbone at once.", tuple(2**n for n in range(8))
+        )
         self.frames = counter("frames_total", "Frames that got a result.", "camera")
         self.dropped = counter("frames_dropped_total", "Frames that were lost.", "camera", "reason")
         self.skipped = counter("frames_skipped_total", "Frames left out by max_fps.", "camera")

@@ -6,7 +6,8 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from stream.errors import BadInput
-from stream.frames import MAX_PIXELS, Pixels
+from stream.frames import MAX_PIXELS
+from stream.image import Pixels
 
 
 def read_picture(path: Path) -> Pixels:

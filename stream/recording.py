@@ -1,5 +1,6 @@
 """Video files: every frame, in order."""
 
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,18 +17,22 @@ from stream.frames import (
     OWN_TIMESTAMPS,
     Frame,
     NoVideo,
-    Upright,
+    gpu_decoder,
     packets,
+    pixel_aspect,
     stamp_seconds,
     video_stream,
 )
+from stream.image import Image
+
+log = logging.getLogger(__name__)
 
 MISSING_SECONDS = 1.0
 """A file that ends this long before its header says has been cut short."""
 
 
 @contextmanager
-def open_file(path: Path) -> Iterator[InputContainer]:
+def open_file(path: Path, gpu: int | None = None) -> Iterator[InputContainer]:
     """FFmpeg gets the bytes and no protocol, so a playlist cannot make it open anything else."""
     with (
         path.open("rb") as file,
@@ -36,36 +41,39 @@ def open_file(path: Path) -> Iterator[InputContainer]:
             "r",
             container_options={"protocol_whitelist": "none", **OWN_TIMESTAMPS},
             metadata_errors="replace",
+            hwaccel=gpu_decoder(gpu),
         ) as container,
     ):
         yield container
 
 
 def read_recording(
-    path: Path, *, start: datetime | None = None, threads: int = 1
+    path: Path, *, start: datetime | None = None, threads: int = 1, gpu: int | None = None
 ) -> Iterator[Frame]:
     """Raises `BadInput` if no frame can be had, and `Failure` after the last frame of a damaged file."""
     number, damage = 0, list[str]()
     with ExitStack() as stack:
         try:
-            container = stack.enter_context(open_file(path))
+            container = stack.enter_context(open_file(path, gpu))
             stream = video_stream(container, threads)
         except (av.FFmpegError, OSError, NoVideo) as error:
             raise BadInput(f"cannot read {path}: {_cause(path, error)}") from error
-        upright, clock = Upright(stream), MediaClock()
+        aspect, clock = pixel_aspect(stream), MediaClock()
         clock.restart(float(stream.guessed_rate or 0))
         asked = time.monotonic()
         for decoded in _decode(container, stream, damage):
             try:
-                seconds, picture = clock.tick(stamp_seconds(decoded, stream)), upright(decoded)
+                seconds, image = clock.tick(stamp_seconds(decoded, stream)), Image(decoded, aspect)
             except Failure as error:
                 raise (Failure if number else BadInput)(f"cannot read {path}: {error}") from error
+            if gpu is not None and not number and not image.on_gpu:
+                log.warning("%s: the GPU cannot decode %s, so the CPU does", path, stream.name)
             yield Frame(
                 number=number,
                 pts_seconds=seconds,
                 time=start and start + timedelta(seconds=seconds),
                 received=asked,
-                picture=picture,
+                image=image,
                 stage_seconds={"decode": time.monotonic() - asked},
             )
             number, asked = number + 1, time.monotonic()
@@ -129,7 +137,7 @@ class Probe:
 
 def probe(path: Path) -> Probe:
     """Raises `BadInput` unless the file has a frame that decodes."""
-    height, width = next(read_recording(path)).picture.shape[:2]
+    height, width = next(read_recording(path)).size
     with open_file(path) as container:
         stream = video_stream(container, 1)
         seconds = (container.duration or 0) / av.time_base

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from stream.frames import Pixels
+from stream.image import Pixels
 
 SCHEMA = 1
 

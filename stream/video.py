@@ -6,7 +6,7 @@ from pathlib import Path
 import av
 from av.video.reformatter import VideoReformatter
 
-from stream.frames import Pixels
+from stream.image import Pixels
 
 TICKS_PER_SECOND = 90_000
 

@@ -18,9 +18,12 @@ from functools import cache
 from pathlib import Path
 
 import av
+import cv2
 import psutil
 import zmq
 from prometheus_client.parser import text_string_to_metric_families
+
+from nodes import motion
 
 ROOT = Path(__file__).parents[1]
 SVP = Path(sys.executable).with_name("svp")
@@ -61,6 +64,10 @@ def demo_pictures(count=40):
     with av.open(DEMO) as clip:
         frames = itertools.islice(clip.decode(video=0), count)
         return [frame.to_ndarray(format="rgb24")[112:368, 240:688].copy() for frame in frames]
+
+
+def glance(picture):
+    return motion.glance(cv2.resize(picture[..., 1], motion.SAMPLED[::-1]))
 
 
 def write_clip(

@@ -8,7 +8,7 @@ import pytest
 from engines.adaptnet.gate import Tuner
 from engines.adaptnet.selection import ConfidentFrame
 from engines.geometry import SMALL, crop, enlarge
-from engines.weights import Weights
+from engines.weights import Weights, flat
 from nodes.detect import OwnDetector, detect
 from nodes.state.heads import KEPT_HEADS, Heads
 from stream.messages import Packed, Update
@@ -30,7 +30,7 @@ def labelled(backend, tuner):
             rows.append(
                 (
                     pixels,
-                    backend.run("describe", pixels[None], *tuner.base)[0][0, 3:]
+                    backend.run("describe", pixels[None], [flat(tuner.base)])[0][0][3:]
                     .argmax(0)
                     .astype(np.uint8),
                 )

@@ -153,7 +153,7 @@ def test_an_http_camera_keeps_its_newest_frame_counts_the_rest_and_reconnects():
         reader.stop()
         thread.join()
         server.shutdown()
-    frame, status = reader.take(), reader.status()
+    (frame,), status = reader.take(), reader.status()
     assert_alike(frame.picture, pictures()[0])
     assert status.dropped == {"busy": frame.number} == {"busy": reader.number - 1}
     assert status.reconnects >= 1

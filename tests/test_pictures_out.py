@@ -4,12 +4,15 @@ import cv2
 import numpy as np
 import pytest
 
+from engines.arrays import Size
 from engines.weights import Weights
 from nodes.clothing import Outfit
 from nodes.colours import COLOURS, is_monochrome, name_pixels
-from nodes.detect import DEFAULT_PIXELS, DEFAULT_THRESHOLD, Detections, OwnDetector
-from nodes.redact import Redactor
-from nodes.worker.pipeline import Models, Pipeline
+from nodes.detect import DEFAULT_PIXELS, DEFAULT_THRESHOLD, Detections
+from nodes.redact import Redactor, to_cells
+from nodes.worker.models import Models
+from nodes.worker.pipeline import Pipeline
+from nodes.worker.scene import Scene
 from nodes.worker.views import Views
 from stream.frames import Frame
 from stream.messages import StartCamera
@@ -22,10 +25,7 @@ NOBODY = Detections(np.zeros((0, 4)), np.zeros(0))
 
 @pytest.fixture
 def play(backend):
-    weights = Weights()
-    models = Models(
-        backend, OwnDetector(backend, weights.head("detector")), weights.head("parser"), fusion=True
-    )
+    models = Models.of(backend, Weights())
 
     def play(pictures, **settings):
         order = StartCamera(
@@ -35,22 +35,16 @@ def play(backend):
             threshold=DEFAULT_THRESHOLD,
             **settings,
         )
-        pipeline, views = Pipeline(order, models), Views(order)
+        pipeline, scene, views = Pipeline(models), Scene(order, models), Views(order)
         for number, picture in enumerate(pictures):
-            views.update(
-                pipeline.one(
-                    Frame(
-                        number=number,
-                        pts_seconds=number / 10,
-                        time=None,
-                        received=0,
-                        picture=picture,
-                    )
-                )
-            )
+            views.update(pipeline.one(scene, Frame.of(picture, number, number / 10)))
         return views
 
     return play
+
+
+def glanced(picture):
+    return rig.glance(picture), Size(*picture.shape[:2])
 
 
 def detail(picture, box):
@@ -120,11 +114,11 @@ def test_redaction_blurs_its_target_and_leaves_the_scene(play, target):
 
 def test_redaction_covers_the_first_frame_and_whatever_moves_undetected():
     redactor, empty = Redactor("heads"), np.full((240, 320, 3), 90, np.uint8)
-    assert redactor.update(empty, [], NOBODY, 0).grid.all()
-    assert not redactor.update(empty, [], NOBODY, 0.1).grid.any()
+    assert redactor.update(*glanced(empty), [], NOBODY, 0).grid.all()
+    assert not redactor.update(*glanced(empty), [], NOBODY, 0.1).grid.any()
     moved = cv2.rectangle(empty.copy(), (100, 100), (120, 160), (200, 200, 200), -1)
-    grid = redactor.update(moved, [], NOBODY, 0.2).grid
-    assert grid[60:96, 60:72].all()
+    grid = redactor.update(*glanced(moved), [], NOBODY, 0.2).grid
+    assert grid[50:80, 60:72].all()
     assert grid.mean() < 0.05
 
 
@@ -132,12 +126,12 @@ def test_someone_who_vanishes_stays_wholly_covered_for_a_while(play):
     parsed, redactor = play(rig.demo_pictures()[:1]).parsed, Redactor("heads")
     picture, (left, top, right, bottom) = (
         parsed.frame.picture,
-        (parsed.parses[0].crop.person.box * 192 / 448).astype(int),
+        (parsed.parses[0].crop.person.box * to_cells(Size(256, 448))).astype(int),
     )
-    redactor.update(picture, parsed.parses, parsed.detections, 0)
-    redactor.update(picture, [], NOBODY, 0.1)
-    assert redactor.update(picture, [], NOBODY, 1.5).grid[top:bottom, left:right].all()
-    assert not redactor.update(picture, [], NOBODY, 3).grid.any()
+    redactor.update(*glanced(picture), parsed.parses, parsed.detections, 0)
+    redactor.update(*glanced(picture), [], NOBODY, 0.1)
+    assert redactor.update(*glanced(picture), [], NOBODY, 1.5).grid[top:bottom, left:right].all()
+    assert not redactor.update(*glanced(picture), [], NOBODY, 3).grid.any()
 
 
 def test_people_in_an_ignored_area_are_not_reported_and_are_still_blurred(play):

@@ -11,7 +11,7 @@ from safetensors.numpy import save_file
 from engines.backends.eager import Eager
 from engines.errors import Unusable
 from engines.networks import trained
-from engines.weights import Weights
+from engines.weights import Weights, flat
 from nodes.state.heads import Heads
 from nodes.state.retention import Retention
 from nodes.state.tracks import TrackNumbers
@@ -37,8 +37,8 @@ def test_results_of_schema_1():
 def test_heads_of_format_1_serve(state, backend):
     heads = Heads(state, "door", "0123456789abcdef")
     head = [each.array() for each in heads.serving()]
-    maps, _ = backend.run("describe", np.zeros((1, 96, 64, 3), np.uint8), *head)
-    assert (maps[0, 3:].argmax(0) == 6).all()
+    maps, _ = backend.run("describe", np.zeros((1, 96, 64, 3), np.uint8), [flat(head)])
+    assert (maps[0][3:].argmax(0) == 6).all()
     assert heads.frozen
     assert [each.outcome for each in heads.history.value.attempts] == ["rejected", "accepted"]
 

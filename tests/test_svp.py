@@ -1,31 +1,34 @@
 """The SVP node and its back ends, with the shipped weights."""
 
-from collections import Counter
+from collections import Counter, deque
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
+from engines.arrays import Raster, Size
 from engines.backends.check import check
 from engines.backends.eager import Eager
+from engines.backends.host import OnHost
 from engines.errors import Unusable
 from engines.geometry import MEDIUM, SMALL, crop
-from engines.weights import Weights
+from engines.weights import Weights, flat
 from nodes.background import Background
-from nodes.svp import Crop, Svp, Windows
+from nodes.svp import Subject, Svp, Windows
 from nodes.track import Tracked
 from tests import rig
 
-HEAD = Weights().head("parser")
+HEAD = flat(Weights().head("parser"))
 
 
-class Counting:
+class Counting(OnHost):
     def __init__(self, backend):
-        self.backend, self.batch_sizes, self.crops = backend, backend.batch_sizes, Counter()
+        self.backend, self.crops = backend, Counter()
 
-    def run(self, graph, *inputs):
-        self.crops[graph] += len(inputs[0])
-        return self.backend.run(graph, *inputs)
+    def run(self, graph, *columns):
+        self.crops[graph] += len(columns[0])
+        return self.backend.run(graph, *columns)
 
 
 def walkers(frame):
@@ -38,36 +41,30 @@ def play(svp, frames, *, fps=25, fusion=True):
     windows, parses = Windows(fusion=fusion), []
     for frame, picture in enumerate(rig.demo_pictures()[:frames]):
         crops = windows.slide(walkers(frame), frame / fps)
-        for each in crops:
-            each.cut(picture)
-        svp.describe(crops, HEAD)
-        parses.append(svp.fuse(crops))
+        parses.append(svp.alone([Subject(each, Raster.of(picture), HEAD) for each in crops]))
     return parses
 
 
 def test_each_crop_passes_the_backbone_once(backend):
     counting = Counting(backend)
     play(Svp(counting), 8)
-    assert counting.crops == {"describe": 8 * 3, "label": 8 * 3, "fuse": (8 - 3) * 3}
+    assert counting.crops == {"describe": 8 * 3, "label": 3 * 3, "fuse": (8 - 3) * 3}
 
 
 @pytest.mark.parametrize(("fps", "long"), [(25, 3), (7, 2)])
-def test_the_cached_result_equals_the_uncached_one(backend, fps, long):
-    svp, last = Svp(backend), 6
-    parses = play(svp, last + 1, fps=fps)
-    for track, cached in enumerate(parses[last]):
-        triplet, frames = [], (last, last - long, last - 1)
-        for frame in frames:
-            seen = parses[frame][track].crop
-            triplet.append(Crop(seen.person, seen.size, seen.region))
-        triplet[0].window = triplet[1].described, triplet[2].described
-        for each, frame in zip(triplet, frames, strict=True):
-            each.cut(rig.demo_pictures()[frame])
-            svp.describe([each], HEAD)
-        (uncached,) = svp.fuse(triplet[:1])
+def test_the_first_window_holds_the_crops_l_and_s_frames_back(backend, fps, long):
+    svp = Svp(backend)
+    parses = play(svp, long + 1, fps=fps)
+    for track, cached in enumerate(parses[long]):
+        cache = deque()
+        for frame, window in ((0, None), (long - 1, None), (long, (2, 1))):
+            again = replace(parses[frame][track].crop, window=window, cache=cache)
+            subject = Subject(again, Raster.of(rig.demo_pictures()[frame]), HEAD)
+            (uncached,) = svp.alone([subject])
         np.testing.assert_array_equal(cached.logits, uncached.logits)
         np.testing.assert_array_equal(cached.labels, uncached.labels)
-        assert not np.array_equal(cached.logits, cached.crop.described.maps[3:])
+        (rough,) = svp.alone([subject._replace(crop=replace(again, window=None))])
+        assert not np.array_equal(cached.logits, rough.logits)
 
 
 def test_without_fusion_nothing_is_fused(backend):
@@ -106,8 +103,8 @@ def test_the_flow_head_finds_a_known_shift(backend, eager):
             for shift in (np.zeros(2), (4, -2))
         ]
     )
-    maps, embeddings = eager.run("describe", crops, *HEAD)
-    flow = eager.graphs["fuse"].flow(*torch.tensor(embeddings)[:, None])[0].numpy()
+    maps, embeddings = eager.run("describe", crops, [HEAD] * 2)
+    flow = eager.graphs["fuse"].window.flow(*torch.tensor(embeddings)[:, None])[0].numpy()
     on_person = maps[0, 3:].argmax(0) > 0
     np.testing.assert_allclose(flow[:, on_person].mean(1), (2, -1), atol=0.5)
 
@@ -115,13 +112,12 @@ def test_the_flow_head_finds_a_known_shift(backend, eager):
 def test_openvino_agrees_with_eager_torch_and_a_wrong_build_is_refused(backend, eager):
     assert check(backend, eager, Weights()) > 0
 
-    class Mirrored:
+    class Mirrored(OnHost):
         name = "mirrored"
 
-        def run(self, graph, *inputs):
-            return [
-                each[..., ::-1] if graph == "fuse" else each for each in backend.run(graph, *inputs)
-            ]
+        def run(self, graph, *columns):
+            found = backend.run(graph, *columns)
+            return [np.flip(each, -1) for each in found] if graph == "fuse" else found
 
     with pytest.raises(Unusable, match="fuse graph differs"):
         check(Mirrored(), eager, Weights())
@@ -135,8 +131,9 @@ def test_the_background_is_never_learnt_under_a_person_and_restarts_when_the_lig
         np.array([0.0, 0, 30, 30]),
     )
     scene[30:100, 60:90] = 200
-    for second in range(300):
-        still = background.update(scene, person, second)
+    for _ in range(300):
+        still = background.update(scene, Size(120, 160), person)
     assert not still.crop(inside, SMALL).any()
     assert still.crop(outside, SMALL)[:, 40, 30].tolist() == [80, 80, 80, 255]
-    assert background.update(scene + 50, person, 301).crop(outside, SMALL)[0, 40, 30] == 130
+    lit = background.update(scene + 50, Size(120, 160), person)
+    assert (lit.crop(outside, SMALL)[0, 40, 30], lit.epoch) == (130, still.epoch + 1)

@@ -5,6 +5,7 @@ from engines.arrays import Size
 from nodes.cadence import Cadence, Plan
 from nodes.detect import Detections, repeats
 from nodes.track import Tracker
+from tests import rig
 
 SIZE = Size(480, 640)
 
@@ -81,7 +82,7 @@ def test_the_detector_rests_on_a_still_scene_and_wakes_for_a_small_change():
     def plan(frame, someone=False):
         picture = rng.integers(95, 106, (360, 640, 3), np.uint8)
         picture[100:116, 200:206] += np.uint8(40 * someone)
-        return cadence.plan(picture, frame / 25)
+        return cadence.plan(rig.glance(picture), Size(360, 640), frame / 25)
 
     plans = [plan(frame) for frame in range(60)]
     assert [frame for frame in range(60) if plans[frame] == Plan.DETECT] == [0, 25, 50]

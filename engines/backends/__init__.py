@@ -1,10 +1,10 @@
 """Back ends: ways of running the graphs of `engines.networks.graphs` on arrays."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, Protocol, TypeAlias
 
-from engines.arrays import Array
+from engines.arrays import Array, Boxes, Raster, Resident, Rows, Size
 from engines.errors import Unusable
 from engines.weights import Weights
 
@@ -14,11 +14,23 @@ Graph: TypeAlias = Literal["detect", "describe", "fuse", "label"]
 class Backend(Protocol):
     name: str
     precision: str
-    batch_sizes: Mapping[Graph, Sequence[int]]
-    """The batches that suit each graph, largest first and ending in 1."""
+    gpu: int | None
+    """The CUDA device that frames are best decoded on."""
+    frames_at_once: int
+    """How many cameras' frames make a good batch. If several, one thread makes all calls but
+    `place` and `fetch`; if one, any thread may make any."""
 
-    def run(self, graph: Graph, *inputs: Array) -> list[Array]:
-        """The graph's outputs, which the caller may keep. Any thread may call this."""
+    def place(self, array: Array) -> Resident: ...
+
+    def resample(self, rasters: Sequence[Raster], regions: Boxes, size: Size) -> Rows:
+        """Each region stretched to (height, width, channels) uint8, bilinearly between pixel
+        centres, with `OUTSIDE` and no opacity beyond the picture. `host.cut` is the reference."""
+
+    def run(self, graph: Graph, *columns: Rows) -> list[Rows]:
+        """The graph's outputs, which the caller may keep, for any number of samples from one."""
+
+    def fetch(self, *rows: Rows) -> list[Sequence[Array]]:
+        """The samples as NumPy arrays, in one copy back. Some of the columns may be empty."""
 
 
 def open_backend(name: str, weights: Weights, *, threads: int, cache: Path) -> Backend:

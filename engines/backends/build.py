@@ -7,21 +7,22 @@ import openvino as ov
 import torch
 
 from engines.arrays import Array
-from engines.backends import Graph
 from engines.backends.check import check, examples
 from engines.backends.eager import Eager
-from engines.backends.openvino import CHECKED, OpenVino, has_int8
+from engines.backends.openvino import CHECKED, WITH_HEAD, OpenVino, has_int8
 from engines.errors import Unusable
 from engines.networks.graphs import graphs
 from engines.networks.int8 import quantise
 from engines.weights import Weights
 
 
-def open_shapes(graph: Graph, inputs: list[Array]) -> list[list[int]]:
-    """The inputs' shapes, with -1 for what is known only when a camera runs."""
-    if graph in ("fuse", "label"):
-        return [[-1, each.shape[1], -1, -1] for each in inputs]
-    return [[1 if graph == "detect" else -1, -1, -1, 3], *(list(each.shape) for each in inputs[1:])]
+def open_shape(example: Array) -> list[int]:
+    """An input's shape, with -1 for what is known only when a camera runs."""
+    if example.ndim == 1:
+        return list(example.shape)
+    if example.dtype == "uint8":
+        return [-1, -1, -1, example.shape[3]]
+    return [-1, example.shape[1], -1, -1]
 
 
 def build(weights: Weights, folder: Path) -> None:
@@ -29,9 +30,11 @@ def build(weights: Weights, folder: Path) -> None:
     for graph, inputs in dict(examples(reference, weights)).items():
         if has_int8():
             quantise(converted[graph])
+        if graph in WITH_HEAD:
+            inputs[-1] = inputs[-1][0]
         example = tuple(map(torch.tensor, inputs))
         traced = torch.jit.trace(converted[graph], example, check_trace=False)
-        model = ov.convert_model(traced, example_input=example, input=open_shapes(graph, inputs))
+        model = ov.convert_model(traced, example_input=example, input=list(map(open_shape, inputs)))
         ov.save_model(model, folder / f"{graph}.xml", compress_to_fp16=False)
     worst = check(OpenVino(folder, threads=1), reference, weights)
     (folder / CHECKED).write_text(f"largest relative difference from eager torch: {worst:.4f}\n")

@@ -9,7 +9,7 @@ from engines.arrays import Array
 from engines.backends import Backend, Graph
 from engines.errors import Unusable
 from engines.geometry import MEDIUM, SMALL, crop
-from engines.weights import Weights
+from engines.weights import Weights, flat
 
 PROBE = Path(__file__).with_name("probe.jpg")
 PERSON = np.array([58, 16, 98, 122])
@@ -21,43 +21,42 @@ def examples(reference: Backend, weights: Weights) -> list[tuple[Graph, list[Arr
     """Real inputs for every graph, at each size and in more than one batch size."""
     picture = np.asarray(cv2.imread(str(PROBE), cv2.IMREAD_COLOR_RGB))
     calls: list[tuple[Graph, list[Array]]] = [
-        ("detect", [picture[None], *weights.head("detector")])
+        ("detect", [picture[None], flat(weights.head("detector"))[None]])
     ]
     for size, count in ((SMALL, 3), (MEDIUM, 2)):
         crops = np.stack([crop(picture, PERSON + 2 * step, size) for step in range(count)])
-        describe = [crops, *weights.head("parser")]
-        maps, embeddings = reference.run("describe", *describe)
+        heads = np.stack([flat(weights.head("parser"))] * count)
+        heads[-1] *= 1.5 if size == MEDIUM else 1  # Another camera's.
+        maps, embeddings = outputs(reference, "describe", [crops, heads])
         window = [np.roll(each, age, 0) for age in (0, 2, 1) for each in (maps, embeddings)]
-        background = (
-            np.insert(crops[:, ::2, ::2], 3, 255, axis=3)[:, :, ::-1].transpose(0, 3, 1, 2).copy()
-        )
-        calls += [
-            ("describe", describe),
-            ("fuse", [*window, background]),
-            ("label", [maps[:, 3:].copy()]),
-        ]
+        background = np.insert(crops[:, ::2, ::-2], 3, 255, axis=3)
+        calls += [("describe", [crops, heads]), ("fuse", [*window, background]), ("label", [maps])]
     return calls
 
 
+def outputs(backend: Backend, graph: Graph, inputs: list[Array]) -> list[Array]:
+    """A graph's outputs, from arrays to arrays."""
+    columns = ([backend.place(row) for row in column] for column in inputs)
+    return [np.stack(column) for column in backend.fetch(*backend.run(graph, *columns))]
+
+
 def difference(graph: Graph, ours: list[Array], theirs: list[Array]) -> float:
-    if graph == "label":
-        return float(np.mean(ours[0] != theirs[0]))
     if graph == "detect":
         # Which of two near-equal neighbours is the peak may differ; boxes count where people are.
         found = np.broadcast_to(theirs[0] > 0.2 * theirs[0].max(), theirs[1].shape)
         ours, theirs = ([np.sort(s, None)[-8:], b[found]] for s, b in (ours, theirs))
-    return float(
-        np.max(
-            [np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in zip(ours, theirs, strict=True)]
-        )
-    )
+    differences = [
+        np.mean(a != b) if b.dtype == np.uint8 else np.linalg.norm(a - b) / np.linalg.norm(b)
+        for a, b in zip(ours, theirs, strict=True)
+    ]
+    return float(np.max(differences))
 
 
 def check(backend: Backend, reference: Backend, weights: Weights) -> float:
     """The largest relative difference, if it is small enough for the back end to serve."""
     worst = 0.0
     for graph, inputs in examples(reference, weights):
-        found = difference(graph, backend.run(graph, *inputs), reference.run(graph, *inputs))
+        found = difference(graph, *(outputs(each, graph, inputs) for each in (backend, reference)))
         if not found <= TOLERANCE:
             raise Unusable(
                 f"{backend.name}'s {graph} graph differs from eager torch by {found:.1%}; use --backend torch"

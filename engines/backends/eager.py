@@ -1,26 +1,22 @@
 """Eager torch in float32: slow, and the reference that the other back ends are checked against."""
 
-from collections.abc import Mapping, Sequence
-from typing import get_args
-
+import numpy as np
 import torch
 
-from engines.arrays import Array
+from engines.arrays import Rows
 from engines.backends import Graph
+from engines.backends.host import OnHost
 from engines.networks.graphs import graphs
 from engines.weights import Weights
 
 
-class Eager:
+class Eager(OnHost):
     name, precision = "torch", "f32"
 
     def __init__(self, weights: Weights) -> None:
         self.graphs = graphs(weights)
-        self.batch_sizes: Mapping[Graph, Sequence[int]] = dict.fromkeys(
-            get_args(Graph), (8, 4, 2, 1)
-        )
 
-    def run(self, graph: Graph, *inputs: Array) -> list[Array]:
+    def run(self, graph: Graph, *columns: Rows) -> list[Rows]:
         with torch.inference_mode():
-            outputs = self.graphs[graph](*map(torch.tensor, inputs))
-        return [each.numpy() for each in (outputs if isinstance(outputs, tuple) else [outputs])]
+            outputs = self.graphs[graph](*(torch.from_numpy(np.stack(each)) for each in columns))
+        return [each.numpy() for each in outputs]

@@ -4,9 +4,10 @@ import hashlib
 import logging
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from importlib.metadata import version
+from itertools import chain, groupby
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
@@ -14,15 +15,18 @@ import numpy as np
 import openvino as ov
 from filelock import FileLock
 
-from engines.arrays import Array
+from engines.arrays import Array, Rows
 from engines.backends import Graph
+from engines.backends.host import OnHost
 from engines.errors import Unusable
-from engines.geometry import SMALL
-from engines.parts import Part
 from engines.weights import Weights
 
 log = logging.getLogger(__name__)
 
+BATCH_SIZES = {"detect": (1,), "describe": (3, 1), "fuse": (1,), "label": (1,)}
+"""Fixed shapes run a fifth faster than open ones. Only the backbone gains from a batch: the other
+graphs have few weights, and one crop's maps stay in the CPU's cache."""
+WITH_HEAD = ("detect", "describe")
 KEPT_SHAPES = 32
 CHECKED = "checked"
 """The file that a build's folder gains once it has agreed with eager torch."""
@@ -43,7 +47,10 @@ def has_int8() -> bool:
 
 def built(weights: Weights, cache: Path) -> Path:
     """The folder of the checked build for these weights, made in a child process if need be."""
-    sources = sorted(Path(__file__).parents[1].glob("networks/*.py"))
+    sources = [
+        *sorted(Path(__file__).parents[1].glob("networks/*.py")),
+        Path(__file__).with_name("build.py"),
+    ]
     facts = [weights.digest(), version("openvino"), version("torch"), str(has_int8())]
     key = hashlib.sha256(b"".join([" ".join(facts).encode(), *map(Path.read_bytes, sources)]))
     folder = cache / f"openvino-{key.hexdigest()[:16]}"
@@ -66,7 +73,12 @@ def built(weights: Weights, cache: Path) -> Path:
     return folder
 
 
-class OpenVino:
+def _stack(rows: Rows) -> Array:
+    """`np.stack`, without its copy where there is only one."""
+    return rows[0][None] if len(rows) == 1 else np.array(rows)
+
+
+class OpenVino(OnHost):
     """Each call runs on one core. It is ready for `threads` callers at once, and grows for more."""
 
     name = "openvino"
@@ -74,19 +86,28 @@ class OpenVino:
     def __init__(self, folder: Path, *, threads: int) -> None:
         self.folder, self.threads = folder, threads
         self.precision = "int8+bf16" if has_int8() else "f32"
-        # Fixed shapes run a fifth faster than open ones. Only the backbone gains from a batch:
-        # the other graphs have few weights, and one crop's maps stay in the CPU's cache.
-        self.batch_sizes: Mapping[Graph, Sequence[int]] = {
-            "describe": (3, 1),
-            "fuse": (1,),
-            "label": (1,),
-        }
         self.idle = lru_cache(KEPT_SHAPES)(self._copies)
         # The bindings set up their table of NumPy types on first use, and two threads that do so
         # at once deadlock on it and the interpreter's lock.
-        self.run("label", np.zeros((1, len(Part), SMALL.height // 2, SMALL.width // 2), np.float32))
+        ov.Tensor(np.zeros(1, np.float32), shared_memory=True).data.copy()
 
-    def run(self, graph: Graph, *inputs: Array) -> list[Array]:
+    def run(self, graph: Graph, *columns: Rows) -> list[Rows]:
+        batches = [self._infer(graph, inputs) for inputs in self._batches(graph, columns)]
+        return [list(chain.from_iterable(output)) for output in zip(*batches, strict=True)]
+
+    def _batches(self, graph: Graph, columns: Sequence[Rows]) -> Iterator[list[Array]]:
+        """A batch has one head, which then costs little more than if it were compiled in."""
+        has_head, start = graph in WITH_HEAD, 0
+        for _, alike in groupby(list(columns[-1]), lambda row: has_head and id(row)):
+            end = start + len(list(alike))
+            for count in BATCH_SIZES[graph]:
+                while end - start >= count:
+                    rows = [column[start : start + count] for column in columns]
+                    last = rows[-1][0] if has_head else _stack(rows[-1])
+                    yield [*map(_stack, rows[:-1]), last]
+                    start += count
+
+    def _infer(self, graph: Graph, inputs: list[Array]) -> tuple[Array, ...]:
         shapes = [each.shape for each in inputs]
         idle = self.idle(graph, *shapes)
         try:
@@ -95,7 +116,7 @@ class OpenVino:
             request = self._compile(graph, *shapes)
         outputs = request.infer(inputs, share_inputs=True)
         idle.put(request)
-        return list(outputs.to_tuple())
+        return outputs.to_tuple()
 
     def _copies(self, graph: Graph, *shapes: tuple[int, ...]) -> "SimpleQueue[ov.InferRequest]":
         """Only a model of one stream runs on its caller's thread, and handing each call to another

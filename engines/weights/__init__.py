@@ -1,7 +1,7 @@
 """A folder of trained weights: one safetensors file a network. This folder holds the shipped ones."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +20,11 @@ FORMAT_1_BACKBONE = "mobilenetv3_large_100.ra_in1k"
 NO_MEMORY = np.array([-30, 0], np.float32)
 NETWORKS = ("detector", "parser", "window")
 SHIPPED = Path(__file__).parent
+
+
+def flat(head: Iterable[Array]) -> Array:
+    """A head's tensors as the one vector that a back end takes."""
+    return np.concatenate([each.ravel() for each in head], dtype=np.float32)
 
 
 @dataclass(frozen=True)

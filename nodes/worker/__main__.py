@@ -1,13 +1,13 @@
 """The worker's main thread: it takes the supervisor's orders and reports on the cameras."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 from engines.geometry import MEDIUM, SMALL
 from nodes.child import STOP_SECONDS, serve
 from nodes.cluster.fingerprint import fingerprint
 from nodes.worker.camera import Camera
-from nodes.worker.pipeline import Models
+from nodes.worker.cores import Cores
+from nodes.worker.models import Models
 from stream.bus import Outbox
 from stream.messages import (
     Absent,
@@ -26,9 +26,8 @@ class Worker:
     def __init__(self, launch: Launch, uplink: Outbox) -> None:
         self.launch, self.uplink = launch, uplink
         self.models = Models.load(launch)
-        self.pool = ThreadPoolExecutor(launch.threads, "core")
-        """Its queue is first come, first served, and a live camera has one frame in it at most."""
-        list(self.pool.map(self.models.warm_up_parser, (SMALL, MEDIUM)))
+        self.cores = Cores(self.models, launch.threads)
+        list(self.cores.pool.map(self.models.warm_up_parser, (SMALL, MEDIUM)))
         self.cameras: dict[str, Camera] = {}
 
     def handle(self, message: Message) -> None:
@@ -37,7 +36,7 @@ class Worker:
                 self.uplink.send(Absent(message.camera))
             case StartCamera(camera=name):
                 self.cameras[name] = Camera(
-                    message, self.launch, self.models, self.pool, self.uplink
+                    message, self.launch, self.models, self.cores, self.uplink
                 )
                 self.cameras[name].start()
             case StopCamera(name) if name in self.cameras:
@@ -54,7 +53,7 @@ class Worker:
         self.cameras = {name: camera for name, camera in self.cameras.items() if camera.is_alive()}
         now, backend = time.monotonic(), self.models.backend
         busy = [since for camera in self.cameras.values() if (since := camera.busy_since)]
-        queued = max(len(busy) - self.launch.threads, 0)
+        queued = self.cores.ready.qsize()
         self.uplink.send(
             Heartbeat(
                 self.launch.name,

@@ -3,18 +3,20 @@
 import logging
 import threading
 import time
-import zlib
 from collections.abc import Iterator
-from concurrent.futures import Executor
 from contextlib import closing, nullcontext
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
 from engines.arrays import Size
-from nodes.worker.pipeline import Models, Parsed, Pipeline
+from engines.weights import flat
+from nodes.worker.cores import Cores
+from nodes.worker.models import Models
+from nodes.worker.pipeline import Parsed
 from nodes.worker.recorder import Recorder, Segments
 from nodes.worker.sampler import Sampler
+from nodes.worker.scene import Scene
 from nodes.worker.views import Views
 from stream.bus import Outbox
 from stream.errors import BadInput, Failure
@@ -31,11 +33,11 @@ SHORT_FILE_BYTES = 50 << 20
 
 class Camera(threading.Thread):
     def __init__(
-        self, order: StartCamera, launch: Launch, models: Models, pool: Executor, uplink: Outbox
+        self, order: StartCamera, launch: Launch, models: Models, cores: Cores, uplink: Outbox
     ) -> None:
         super().__init__(name=order.camera, daemon=True)
-        self.order, self.launch, self.pool, self.uplink = order, launch, pool, uplink
-        self.pipeline, self.views = Pipeline(order, models), Views(order)
+        self.order, self.launch, self.cores, self.uplink = order, launch, cores, uplink
+        self.scene, self.views = Scene(order, models), Views(order)
         self.sampler = Sampler(order.camera, live=order.source.is_live) if order.adapt else None
         self.reader = (
             LiveReader(
@@ -44,19 +46,22 @@ class Camera(threading.Thread):
                 max_fps=order.max_fps,
                 first_number=order.first_frame,
                 after_seconds=order.after_seconds,
+                gpu=models.backend.gpu,
+                # A batch of many cameras takes about as long as a frame lasts.
+                depth=min(models.backend.frames_at_once, 2),
             )
             if order.source.is_live
             else None
         )
         self.stopping, self.resumed = threading.Event(), threading.Semaphore(0)
         self.busy_since: float | None = None
-        self.last_checksum = 0
+        self.glances = b"", b""
+        """The last two."""
         self.use_head(order.head)
 
     def use_head(self, weights: list[Packed] | None) -> None:
-        self.pipeline.head = (
-            [each.array() for each in weights] if weights else self.pipeline.models.base_head
-        )
+        heads = {"parser": flat(each.array() for each in weights)} if weights else {}
+        self.scene.use_heads(heads)
 
     def stop(self) -> None:
         self.stopping.set()
@@ -99,18 +104,17 @@ class Camera(threading.Thread):
         threading.Thread(target=reader.run, daemon=True).start()
         while reader.wait():
             self.busy_since = time.monotonic()
-            # The frame is taken only once a core is free, so waiting for one makes it no older.
-            yield self.pool.submit(lambda: self.pipeline.one(reader.take())).result()
+            yield from self.cores.newest(self.scene, reader.take)
             self.busy_since = None
 
     def _recorded(self) -> Iterator[Parsed]:
-        order = self.order
+        order, models = self.order, self.scene.models
         if order.size:
-            self.pipeline.warm_up(Size(*order.size))
-        frames = read_recording(
-            Path(order.source.location), start=order.start, threads=max(self.launch.threads // 2, 1)
-        )
-        for parsed in self.pipeline.every(takewhile(self._is_wanted, frames), self.pool):
+            size, pixels = Size(*order.size), order.detector_pixels
+            self.cores.pool.submit(models.warm_up_detector, size, pixels).result()
+        path, threads = Path(order.source.location), max(self.launch.threads // 2, 1)
+        frames = read_recording(path, start=order.start, threads=threads, gpu=models.backend.gpu)
+        for parsed in self.cores.every(self.scene, takewhile(self._is_wanted, frames)):
             self.busy_since = time.monotonic()
             yield parsed
 
@@ -119,21 +123,22 @@ class Camera(threading.Thread):
         return not self.stopping.is_set() and (limit is None or frame.pts_seconds < limit - 1e-6)
 
     def _deliver(self, parsed: Parsed, recorder: Recorder | Segments | None) -> None:
-        frame, crops = parsed.frame, [parse.crop for parse in parsed.parses]
+        frame, line = parsed.frame, parsed.line
         with timing("write", frame):
             self.views.update(parsed)
             if recorder:
-                recorder.write(parsed.result, parsed.line, self.views.picture)
-        checksum, self.last_checksum = self.last_checksum, zlib.crc32(frame.picture[::32].tobytes())
+                recorder.write(parsed.result, line, self.views.picture)
+        if parsed.glance is not None:
+            self.glances = self.glances[1], parsed.glance.tobytes()
         self.uplink.send(
             Processed(
                 camera=self.name,
-                result=parsed.line,
+                result=line,
                 received=frame.received,
                 stage_seconds=frame.stage_seconds,
-                batches=[len(batch) for batch in self.pipeline.svp.batches("describe", crops)],
-                cache_hits=sum(len(crop.window or ()) for crop in crops),
-                unchanged=checksum == self.last_checksum,
+                batches=parsed.batches,
+                cache_hits=sum(len(each.crop.window or ()) for each in parsed.parses),
+                unchanged=self.glances[0] == self.glances[1],
             )
         )
         for picture in self.views.thumbnails() + self.views.previews():

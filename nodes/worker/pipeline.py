@@ -1,208 +1,161 @@
-"""One camera's nodes, joined into a pipeline from frames to results."""
+"""The nodes, joined into one pipeline from a batch of frames, of any cameras, to their parses.
 
-import math
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future
+A batch goes through three steps: `follow` finds its people, `describe` passes their crops through
+the backbone, and `finish` fuses them. The first and the last take a camera's frames in order, so
+they work in waves of one frame a camera. Each asks the back end once for all that a wave needs.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
-from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from engines.arrays import Array, Size
-from engines.backends import Backend, open_backend
-from engines.weights import Weights
-from nodes.background import UNSEEN, Background, Still
-from nodes.cadence import Cadence, Plan
-from nodes.detect import WEAK_SCORE, Detections, Finder, OwnDetector, detect
-from nodes.places import contains, feet
+from engines.arrays import Array, Picture, Raster, Rows, Size
+from engines.geometry import fit_area
+from nodes import motion
+from nodes.background import Still, view_size
+from nodes.batches import by_kind, grouped, waves
+from nodes.cadence import Plan
+from nodes.detect import Detections, detect, find_people, sift
 from nodes.redact import FAINT_SCORE
 from nodes.report import report
-from nodes.svp import Crop, Parse, Svp, Windows
-from nodes.track import Tracked, Tracker
-from stream.errors import Failure
+from nodes.svp import Described, Parse, Svp
+from nodes.track import Tracked
+from nodes.worker.models import Models
+from nodes.worker.scene import Followed, Look, Scene, Shot
 from stream.frames import Frame, timing
-from stream.messages import Launch, StartCamera
 from stream.results import Result, to_json
 
-A = TypeVar("A")
-B = TypeVar("B")
-
-AHEAD = 2
-"""Runs of frames in each parallel step at once. It is fixed, because it decides on which frame of
-a file a new head takes over, and that must not depend on the machine."""
-MAX_RUN, RUN_PIXELS = 6, 6_300_000
-"""A file's frames go through each step in runs, since a network is up to twice as fast when it is
-called again at once. Large frames come in shorter runs, to spare memory."""
+OVERVIEW = Size(48, 64)
 
 
-def ahead(pool: Executor, step: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
-    """`map` on a pool, in order."""
-    pending: deque[Future[B]] = deque()
-    for item in items:
-        pending.append(pool.submit(step, item))
-        if len(pending) == AHEAD:
-            yield pending.popleft().result()
-    yield from (future.result() for future in pending)
+class Cropped(NamedTuple):
+    followed: Followed
+    described: list[Described]
 
 
-@dataclass(frozen=True)
-class Models:
-    """What a worker's cameras share."""
-
-    backend: Backend
-    finder: Finder
-    base_head: Sequence[Array]
-    fusion: bool
-
-    @classmethod
-    def load(cls, launch: Launch) -> "Models":
-        weights = Weights(Path(launch.weights))
-        # A file keeps every thread busy from its first frame. A lone camera never needs a second.
-        threads = 1 if launch.live else launch.threads
-        backend = open_backend(launch.backend, weights, threads=threads, cache=Path(launch.cache))
-        finder: Finder = OwnDetector(backend, weights.head("detector"))
-        if launch.detector:
-            from engines.hub import (
-                HubDetector,
-            )  # It needs torch, which the default path does without.
-
-            finder = HubDetector(launch.detector)
-        return cls(backend, finder, weights.head("parser"), launch.fusion)
-
-    def warm_up_parser(self, size: Size) -> None:
-        """Compile for every batch of this crop size, so that no frame has to wait for it."""
-        svp, box = Svp(self.backend), np.array([0.0, 0, 8, 8])
-        for count in self.backend.batch_sizes["describe"]:
-            crops = [Crop(Tracked(0, box, 1), size, box) for _ in range(count)]
-            for each in crops:
-                each.window = (each.described, each.described) if self.fusion else None
-                each.cut(np.zeros((8, 8, 3), np.uint8))
-            svp.describe(crops, self.base_head)
-            svp.fuse(crops)
-
-
-@dataclass(frozen=True)
-class Planned:
-    frame: Frame
-    plan: Plan
-    detections: Detections | None = None
-
-
-@dataclass(frozen=True)
-class Cropped:
-    frame: Frame
-    detections: Detections
-    ignored: list[Tracked]
-    crops: list[Crop]
-    still: Still
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Parsed:
+    camera: str
     frame: Frame
     detections: Detections
     ignored: list[Tracked]
     parses: list[Parse]
-    result: Result
-    line: bytes
+    still: Still
+    glance: Array | None
+    overview: Picture | None
+    """The whole frame, tiny, if it has anyone in it."""
+    batches: list[int]
+    """How many crops went to the backbone at once. A batch's first frame has them all."""
+
+    @cached_property
+    def result(self) -> Result:
+        """It is made by whoever first asks, so that the next batch need not wait for it."""
+        with timing("encode", self.frame):
+            return report(self.camera, self.frame, self.parses, self.overview)
+
+    @cached_property
+    def line(self) -> bytes:
+        return to_json(self.result)
 
 
 class Pipeline:
-    def __init__(self, order: StartCamera, models: Models) -> None:
-        self.order, self.models, self.svp = order, models, Svp(models.backend)
-        self.cadence = None if order.detect_every_frame else Cadence()
-        self.detections = Detections(np.zeros((0, 4)), np.zeros(0))
-        self.tracker = Tracker(threshold=order.threshold, first_track=order.first_track)
-        self.windows = Windows(fusion=models.fusion)
-        self.background = Background()
-        self.head = models.base_head
-        """Assigning to this is the whole of a swap: the next frame to be described takes it."""
+    """It has no state, so any thread may use it for any camera."""
 
-    def warm_up(self, size: Size) -> None:
-        detect(self.models.finder, np.zeros((*size, 3), np.uint8), self.order.detector_pixels)
+    def __init__(self, models: Models) -> None:
+        self.hub, self.backend, self.svp = models.hub, models.backend, Svp(models.backend)
 
-    def one(self, frame: Frame) -> Parsed:
-        """The soonest result for a live frame."""
-        cropped = self._track(self._detect(self._plan(frame)))
-        return self._fuse(self._describe(([cropped], self.head)))[0]
+    def run(self, shots: Sequence[Shot]) -> list[Parsed]:
+        """A camera's results are in order, but may come between those of others."""
+        return self.finish(self.describe(self.follow(shots)))
 
-    def every(self, frames: Iterator[Frame], pool: Executor) -> Iterator[Parsed]:
-        """The same results as `one` gives, with a file's frames spread over the pool."""
-        length = min(max(RUN_PIXELS // math.prod(self.order.size or (1, 1)), 1), MAX_RUN)
-        failures: list[Failure] = []
+    def one(self, scene: Scene, frame: Frame) -> Parsed:
+        return self.run([scene.shot(frame)])[0]
 
-        def plans() -> Iterator[Planned]:
-            try:
-                yield from map(self._plan, frames)
-            except Failure as failure:  # It waits until the frames before it have come out.
-                failures.append(failure)
+    def follow(self, shots: Sequence[Shot]) -> list[Followed]:
+        return [each for wave in waves(shots, lambda s: s.scene) for each in self._follow(wave)]
 
-        planned = plans()
-        runs = iter(lambda: list(islice(planned, length)), [])
-        detected = ahead(pool, lambda run: list(map(self._detect, run)), runs)
-        tracked = ((list(map(self._track, run)), self.head) for run in detected)
-        for run in ahead(pool, self._fuse, ahead(pool, self._describe, tracked)):
-            yield from run
-        if failures:
-            raise failures[0]
+    def describe(self, batch: Sequence[Followed]) -> list[Cropped]:
+        with timing("parse", *(each.look.shot.frame for each in batch)):
+            described = iter(self.svp.describe([s for each in batch for s in each.subjects()]))
+            return [Cropped(each, list(islice(described, len(each.crops)))) for each in batch]
 
-    def _plan(self, frame: Frame) -> Planned:
-        if self.cadence is None:
-            return Planned(frame, Plan.DETECT)
-        with timing("track", frame):
-            return Planned(frame, self.cadence.plan(frame.picture, frame.pts_seconds))
-
-    def _detect(self, planned: Planned) -> Planned:
-        if planned.plan != Plan.DETECT:
-            return planned
-        frame, weakest = planned.frame, min(FAINT_SCORE, self.order.threshold)
-        with timing("detect", frame):
-            found = detect(self.models.finder, frame.picture, self.order.detector_pixels, weakest)
-        return Planned(frame, planned.plan, found)
-
-    def _track(self, planned: Planned) -> Cropped:
-        frame, still = planned.frame, UNSEEN
-        seconds, size = frame.pts_seconds, Size(*frame.picture.shape[:2])
-        with timing("track", frame):
-            self.detections = planned.detections or self.detections
-            likely = self.detections.above(min(WEAK_SCORE, self.order.threshold))
-            if planned.plan == Plan.PREDICT:
-                people = self.tracker.predict(seconds, size)
-            else:
-                people = self.tracker.update(likely, seconds, size)
-            if self.models.fusion:
-                occupied = np.vstack([likely.boxes, *(person.box for person in people)])
-                still = self.background.update(frame.picture, occupied, seconds)
-            ignored = [each for each in people if self._is_ignored(each, size)]
-            crops = self.windows.slide([each for each in people if each not in ignored], seconds)
-        return Cropped(frame, self.detections, ignored, crops, still)
-
-    def _is_ignored(self, person: Tracked, size: Size) -> bool:
-        return any(
-            contains(area, feet(person.box.tolist(), size.width, size.height))
-            for area in self.order.ignore
-        )
-
-    def _describe(self, work: tuple[list[Cropped], Sequence[Array]]) -> list[Cropped]:
-        run, head = work
-        with timing("parse", *(each.frame for each in run)):
-            for each in run:
-                for crop in each.crops:
-                    crop.cut(each.frame.picture, each.still)
-            self.svp.describe([crop for each in run for crop in each.crops], head)
-        return run
-
-    def _fuse(self, run: list[Cropped]) -> list[Parsed]:
-        with timing("fuse", *(each.frame for each in run)):
-            parses = iter(self.svp.fuse([crop for each in run for crop in each.crops]))
-        return [self._report(each, list(islice(parses, len(each.crops)))) for each in run]
-
-    def _report(self, cropped: Cropped, parses: list[Parse]) -> Parsed:
-        with timing("encode", frame := cropped.frame):
-            result = report(self.order.camera, frame, parses)
-            return Parsed(
-                frame, cropped.detections, cropped.ignored, parses, result, to_json(result)
+    def finish(self, batch: Sequence[Cropped]) -> list[Parsed]:
+        in_waves = waves(batch, lambda each: each.followed.look.shot.scene)
+        followed = [each.followed for wave in in_waves for each in wave]
+        with timing("fuse", *(each.look.shot.frame for each in followed)):
+            fused = [
+                crop
+                for wave in in_waves
+                for crop in self.svp.fuse([crop for each in wave for crop in each.described])
+            ]
+            peopled = [each.look.shot.raster for each in followed if each.crops]
+            collected = self.svp.collect(fused, self._whole(peopled, OVERVIEW)) if fused else ()
+        parses, overviews = map(iter, collected or ([], []))
+        batches = [len(group) for group in grouped(fused, lambda each: each.crop.size).values()]
+        return [
+            Parsed(
+                camera=each.look.shot.scene.order.camera,
+                frame=each.look.shot.frame,
+                detections=each.detections,
+                ignored=each.ignored,
+                parses=list(islice(parses, len(each.crops))),
+                still=each.still,
+                glance=each.look.glance,
+                overview=next(overviews) if each.crops else None,
+                batches=[] if index else batches,
             )
+            for index, each in enumerate(followed)
+        ]
+
+    def _follow(self, wave: list[Shot]) -> list[Followed]:
+        frames = [shot.frame for shot in wave]
+        with timing("track", *frames):
+            looks = self._look(wave)
+            plans = [look.shot.scene.plan(look) for look in looks]
+        due = [shot for shot, plan in zip(wave, plans, strict=True) if plan == Plan.DETECT]
+        found = iter(by_kind(self._detect, due, _detector_settings))
+        with timing("track", *frames):
+            return [
+                look.shot.scene.follow(look, plan, next(found) if plan == Plan.DETECT else None)
+                for look, plan in zip(looks, plans, strict=True)
+            ]
+
+    def _look(self, wave: list[Shot]) -> list[Look]:
+        glanced = {s.scene: s.raster for s in wave if s.scene.wants_glance(s)}
+        viewed = {s.scene: s.raster for s in wave if s.scene.wants_view(s)}
+        if not glanced and not viewed:
+            return [Look(shot, None, None) for shot in wave]
+        lumas, *views = self.backend.fetch(
+            self._whole([Raster(r.planes[:1], r.size) for r in glanced.values()], motion.SAMPLED),
+            *(self._whole([raster], view_size(raster.size)) for raster in viewed.values()),
+        )
+        glances = dict(zip(glanced, map(motion.glance, lumas), strict=True))
+        pictures = {scene: view[0] for scene, view in zip(viewed, views, strict=True)}
+        return [Look(shot, glances.get(shot.scene), pictures.get(shot.scene)) for shot in wave]
+
+    def _detect(self, shots: list[Shot]) -> list[Detections]:
+        size, weakest = _detector_settings(shots[0])
+        with timing("detect", *(shot.frame for shot in shots)):
+            if hub := self.hub:
+                return [
+                    detect(hub, each.frame.picture, each.scene.order.detector_pixels, weakest)
+                    for each in shots
+                ]
+            rasters, heads = [s.raster for s in shots], [s.heads["detector"] for s in shots]
+            return [
+                sift(*each) for each in find_people(self.backend, rasters, heads, size, weakest)
+            ]
+
+    def _whole(self, rasters: list[Raster], size: Size) -> Rows:
+        regions = np.array([raster.extent for raster in rasters])
+        return self.backend.resample(rasters, regions, size) if rasters else ()
+
+
+def _detector_settings(shot: Shot) -> tuple[Size, float]:
+    """The size of its input, and the weakest score to keep."""
+    order = shot.scene.order
+    return fit_area(shot.raster.size, order.detector_pixels), min(FAINT_SCORE, order.threshold)

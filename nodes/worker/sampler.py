@@ -28,7 +28,7 @@ class Sampler:
         return Sample(
             camera=self.camera,
             track=parse.crop.person.track,
-            crop=Packed.of(parse.crop.pixels),
+            crop=Packed.of(parse.pixels),
             labels=Packed.of(parse.logits.argmax(0).astype(np.uint8)),
             probability=Packed.of(probability),
             waiting=not self.live,

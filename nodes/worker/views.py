@@ -50,8 +50,14 @@ class Views:
     def update(self, parsed: Parsed) -> None:
         self.parsed, frame = parsed, parsed.frame
         if self.redactor:
+            assert parsed.glance is not None
             self.cover = self.redactor.update(
-                frame.picture, parsed.parses, parsed.detections, frame.pts_seconds, parsed.ignored
+                parsed.glance,
+                Size(*frame.size),
+                parsed.parses,
+                parsed.detections,
+                frame.pts_seconds,
+                parsed.ignored,
             )
 
     def picture(self) -> Picture:
@@ -77,7 +83,8 @@ class Views:
         picture = self.picture()
         if self.thumbnail_style == "blurred":  # Everyone's head, since others may be in the crop.
             picture = Cover.of(
-                suspects(self.parsed.parses, self.parsed.detections, "heads"), picture
+                suspects(self.parsed.parses, self.parsed.detections, "heads"),
+                Size(*picture.shape[:2]),
             ).blur(picture)
         thumbnails = []
         for parse in better:

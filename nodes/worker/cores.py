@@ -1,0 +1,122 @@
+"""A worker's computing threads, and how its cameras' frames are dealt out to them."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from queue import Empty, SimpleQueue
+from threading import Event
+
+from nodes.batches import grouped
+from nodes.worker.models import Models
+from nodes.worker.pipeline import Parsed, Pipeline
+from nodes.worker.scene import Scene, Shot
+from stream.errors import Failure
+from stream.frames import Frame
+
+AHEAD = 3
+"""A file's runs of frames that are under way at once. It is fixed, because it decides on which
+frame a new head takes over, and that must not depend on the machine."""
+MAX_RUN, RUN_PIXELS = 6, 12_000_000
+"""A network is up to twice as fast when it is called again at once, so a file's frames go through
+each step in runs. Large frames come in shorter ones, to spare memory."""
+
+
+def runs(frames: Iterator[Frame]) -> Iterator[list[Frame]]:
+    run: list[Frame] = []
+    try:
+        for frame in frames:
+            run.append(frame)
+            if len(run) == MAX_RUN or len(run) * math.prod(frame.size) >= RUN_PIXELS:
+                yield run
+                run = []
+    except Failure:
+        yield run
+        raise
+    yield run
+
+
+@dataclass(frozen=True)
+class Ready:
+    """A live camera that has a frame waiting."""
+
+    scene: Scene
+    take: Callable[[], list[Frame]]
+    parsed: Future[list[Parsed]] = field(default_factory=Future)
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a run has come through the steps that the next run must not overtake it in."""
+
+    followed: Event = field(default_factory=Event)
+    finished: Event = field(default_factory=Event)
+
+
+class Cores:
+    def __init__(self, models: Models, threads: int) -> None:
+        self.pipeline, self.cameras_at_once = Pipeline(models), models.backend.frames_at_once
+        self.threads = threads if self.cameras_at_once == 1 else 1
+        self.pool = ThreadPoolExecutor(self.threads, "core")
+        self.ready: SimpleQueue[Ready] = SimpleQueue()
+        """First come, first served, and a camera is in it once at most: under overload they take
+        turns, and none waits longer than one round."""
+
+    def newest(self, scene: Scene, take: Callable[[], list[Frame]]) -> list[Parsed]:
+        """`take` is called only once a core is free, so waiting for one makes no frame older."""
+        self.ready.put(ready := Ready(scene, take))
+        self.pool.submit(self._serve)
+        return ready.parsed.result()
+
+    def every(self, scene: Scene, frames: Iterator[Frame]) -> Iterator[Parsed]:
+        """A file's results, in order. Each core carries a run of its frames through all steps."""
+        pending: deque[Future[list[Parsed]]] = deque()
+        before, failure = None, None
+        try:
+            for run in filter(None, runs(frames)):
+                shots, own = list(map(scene.shot, run)), Progress()
+                pending.append(self.pool.submit(self._carry, shots, before, own))
+                before = own
+                if len(pending) == AHEAD:
+                    yield from pending.popleft().result()
+        except Failure as error:  # It waits until the frames before it have come out.
+            failure = error
+        for future in pending:
+            yield from future.result()
+        if failure:
+            raise failure
+
+    def _serve(self) -> None:
+        batch = list(self._waiting())
+        try:
+            shots = [each.scene.shot(frame) for each in batch for frame in each.take()]
+            parsed = grouped(self.pipeline.run(shots) if shots else [], lambda each: each.camera)
+        except Exception as error:
+            for each in batch:
+                each.parsed.set_exception(error)
+        else:
+            for each in batch:
+                each.parsed.set_result(parsed[each.scene.order.camera])
+
+    def _waiting(self) -> Iterator[Ready]:
+        """Perhaps none, if an earlier batch has taken them along."""
+        try:
+            for _ in range(self.cameras_at_once):
+                yield self.ready.get_nowait()
+        except Empty:
+            return
+
+    def _carry(self, shots: list[Shot], before: Progress | None, own: Progress) -> list[Parsed]:
+        try:
+            if before:
+                before.followed.wait()
+            followed = self.pipeline.follow(shots)
+            own.followed.set()
+            cropped = self.pipeline.describe(followed)
+            if before:
+                before.finished.wait()
+            return self.pipeline.finish(cropped)
+        finally:
+            own.followed.set()
+            own.finished.set()

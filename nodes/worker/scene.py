@@ -1,0 +1,102 @@
+"""All that the pipeline remembers of one camera."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from engines.arrays import Array, Picture, Raster, Resident, Size
+from nodes.background import Background, Still
+from nodes.cadence import Cadence, Plan
+from nodes.detect import NOBODY, WEAK_SCORE, Detections
+from nodes.places import contains, feet
+from nodes.svp import Crop, Subject, Windows
+from nodes.track import Tracked, Tracker
+from nodes.worker.models import Models
+from stream.frames import Frame
+from stream.messages import StartCamera
+
+
+class Shot(NamedTuple):
+    """A frame on its way in, with the heads that are to serve it."""
+
+    scene: "Scene"
+    frame: Frame
+    raster: Raster
+    heads: Mapping[str, Resident]
+
+
+class Look(NamedTuple):
+    """A frame, with the small pictures of it that were due."""
+
+    shot: Shot
+    glance: Array | None
+    view: Picture | None
+    """For the background to learn from."""
+
+
+@dataclass(frozen=True)
+class Followed:
+    """A frame whose people are known."""
+
+    look: Look
+    detections: Detections
+    ignored: list[Tracked]
+    crops: list[Crop]
+    still: Still
+
+    def subjects(self) -> list[Subject]:
+        _, _, raster, heads = self.look.shot
+        return [Subject(crop, raster, heads["parser"], self.still.raster) for crop in self.crops]
+
+
+class Scene:
+    def __init__(self, order: StartCamera, models: Models) -> None:
+        self.order, self.models = order, models
+        self.cadence = Cadence(every_frame=order.detect_every_frame)
+        self.tracker = Tracker(threshold=order.threshold, first_track=order.first_track)
+        self.windows, self.background = Windows(fusion=models.fusion), Background()
+        self.detections, self.heads = NOBODY, models.heads
+
+    def use_heads(self, heads: Mapping[str, Array]) -> None:
+        """Flat, by network; one left out is the base head. The next `shot` takes them."""
+        placed = {network: self.models.backend.place(head) for network, head in heads.items()}
+        self.heads = {**self.models.heads, **placed}
+
+    def shot(self, frame: Frame) -> Shot:
+        image = frame.image
+        return Shot(self, frame, Raster(image.planes, Size(*image.size), image.to_rgb), self.heads)
+
+    def wants_glance(self, shot: Shot) -> bool:
+        is_due = self.cadence.is_due(shot.raster.size, shot.frame.pts_seconds)
+        return is_due or self.order.redact != "none"
+
+    def wants_view(self, shot: Shot) -> bool:
+        return self.models.fusion and self.background.is_due(
+            shot.raster.size, shot.frame.pts_seconds
+        )
+
+    def plan(self, look: Look) -> Plan:
+        return self.cadence.plan(look.glance, look.shot.raster.size, look.shot.frame.pts_seconds)
+
+    def follow(self, look: Look, plan: Plan, found: Detections | None) -> Followed:
+        seconds, size = look.shot.frame.pts_seconds, look.shot.raster.size
+        self.detections = found or self.detections
+        likely = self.detections.above(min(WEAK_SCORE, self.order.threshold))
+        if plan == Plan.PREDICT:
+            people = self.tracker.predict(seconds, size)
+        else:
+            people = self.tracker.update(likely, seconds, size)
+        if look.view is not None:
+            occupied = np.vstack([likely.boxes, *(person.box for person in people)])
+            self.background.update(look.view, size, occupied)
+        ignored = [each for each in people if self._is_ignored(each, size)]
+        crops = self.windows.slide([each for each in people if each not in ignored], seconds)
+        return Followed(look, self.detections, ignored, crops, self.background.still)
+
+    def _is_ignored(self, person: Tracked, size: Size) -> bool:
+        return any(
+            contains(area, feet(person.box.tolist(), size.width, size.height))
+            for area in self.order.ignore
+        )
