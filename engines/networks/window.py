@@ -154,9 +154,9 @@ class Window(nn.Module):
         self.background = BackgroundEvidence()
         self.memory = nn.Parameter(torch.tensor([-1.0, 3.0]))
         """The logit of the share that a carried parse keeps of the past: at no confidence, and its slope."""
-        self.fusion.weight.data = torch.cat(
-            [torch.eye(len(Part)) * w for w in (0.4, 0.45, 0.45)], 1
-        )[..., None, None]
+        self.fusion.weight.data = torch.cat([torch.eye(len(Part)) * w for w in (0.2, 0.9, 0.3)], 1)[
+            ..., None, None
+        ]
 
     def follow(self, maps: Tensor, earlier_maps: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
         """An earlier crop's warped parse P^ and its confidence C."""

@@ -27,6 +27,7 @@ SVP = Recipe(
     shared_flow=Schedule(steps=1200, weight_decay=0, warm_up_steps=30),
     head_and_fusion=Schedule(steps=800, rate=2e-4, weight_decay=0, warm_up_steps=30),
 )
+UNSEEN_SHARE = 0.07
 
 
 def rebuild_detector(data: Path, work: Path, steps: int = DETECTOR.steps) -> list[float]:
@@ -38,7 +39,8 @@ def rebuild_detector(data: Path, work: Path, steps: int = DETECTOR.steps) -> lis
 def rebuild_svp(data: Path, work: Path, recipe: Recipe = SVP) -> dict[str, list[float]]:
     torch.manual_seed(0)
     parser, window = Parser(pretrained=True), Window()
-    curves = train_svp(parser, window, Motion(Crops.read(data, work)), recipe, work)
+    seen, unseen = map(Motion, Crops.read(data, work).split(UNSEEN_SHARE))
+    curves = train_svp(parser, window, seen, recipe, work, unseen)
     for network in (parser, window):
         trained.save(network, Weights(work / "weights"))
     return curves

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -26,7 +27,7 @@ STILL_SIZES = (SMALL, SMALL, TALL, TALL, MEDIUM, MEDIUM, LARGE)
 CLIP_SIZES = (SMALL, TALL, TALL, MEDIUM)
 CLIP_FRAMES, LONG = 6, 3
 """Enough for two windows in a row, and for the memory to fill before them."""
-WARPED_WEIGHT, FLICKER_WEIGHT = 0.25, 1.0
+WARPED_WEIGHT, FLICKER_WEIGHT = 0.25, 2.0
 
 
 class Clip(NamedTuple):
@@ -132,9 +133,18 @@ class Svp(nn.Module):
 
 
 def train_svp(
-    parser: Parser, window: Window, lessons: Lessons, recipe: Recipe, work: Path
+    parser: Parser,
+    window: Window,
+    lessons: Lessons,
+    recipe: Recipe,
+    work: Path,
+    unseen: Lessons | None = None,
 ) -> dict[str, list[float]]:
-    """Train both in place, with checkpoints in `work`. Returns each step's losses by its name."""
+    """Train both in place, with checkpoints in `work`. Returns each step's losses by its name.
+
+    A parser is too often right about the people that it learnt from, and a fusion trained on those
+    trusts it too far. So the last step takes its clips from `unseen` ones, if there are any.
+    """
     svp, curves = Svp(parser, window), {}
     fusion = [window.fusion, window.background, window.memory]
 
@@ -142,16 +152,16 @@ def train_svp(
         size = pick(rng, STILL_SIZES)
         return [lessons.still(rng, size) for _ in range(recipe.stills)]
 
-    def clips(rng: Generator) -> list[tuple[Array, ...]]:
+    def clips(rng: Generator, source: Lessons = lessons) -> list[tuple[Array, ...]]:
         size = pick(rng, CLIP_SIZES)
-        return [lessons.clip(rng, size) for _ in range(recipe.clips)]
+        return [source.clip(rng, size) for _ in range(recipe.clips)]
 
-    def both(rng: Generator) -> list[tuple[Array, ...]]:
+    def both(rng: Generator, source: Lessons = lessons) -> list[tuple[Array, ...]]:
         """The stills keep the parser good alone, as it is in a track's first frames."""
         size = pick(rng, STILL_SIZES)
         return [
             (*clip, *map(np.stack, zip(*(lessons.still(rng, size) for _ in "ab"), strict=True)))
-            for clip in clips(rng)
+            for clip in clips(rng, source)
         ]
 
     def joint_loss(*columns: Tensor) -> Tensor:
@@ -174,7 +184,12 @@ def train_svp(
     step("parser_and_fusion", [parser, *fusion], both, joint_loss)
     svp.flow_backbone = None
     step("shared_flow", [window.flow], clips, svp.flow_loss)
-    step("head_and_fusion", [parser.head, *fusion], both, joint_loss)
+    step(
+        "head_and_fusion",
+        [parser.head, *fusion],
+        partial(both, source=unseen or lessons),
+        joint_loss,
+    )
     if recipe.single_frames or recipe.parser_and_fusion:
         rng = np.random.default_rng(0)
         calibrate(parser, lambda: parser.features(batch(stills(rng))[0]))
