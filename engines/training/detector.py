@@ -112,7 +112,7 @@ class Collages:
         """People of about one height, some in groups, the nearer in front, among things and posts."""
         rows, columns = collage.owner.shape
         height = log_uniform(rng, 30, 0.95 * rows)
-        places = rng.uniform((0, 0.6 * height), (columns, rows + 0.2 * height), (12, 2))
+        places = rng.uniform((0, 0.4 * height), (columns, rows + 0.65 * height), (12, 2))
         for index in np.flatnonzero(rng.random(11) < 0.4):
             places[index + 1] = places[index] + rng.normal(0, (0.3 * height, 0.12 * height))
         places = places[: rng.integers(2, 13 if height < 100 else 7 if height < 250 else 4)]
