@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -14,6 +15,10 @@ from engines.parts import Part
 
 NOT_LABELLED = 255
 MIN_IOU = 0.5
+DIS_PRESETS = {
+    "DIS medium": cv2.DISOPTICAL_FLOW_PRESET_MEDIUM,
+    "DIS fast": cv2.DISOPTICAL_FLOW_PRESET_FAST,
+}
 
 
 def match(found: Boxes, truth: Boxes, required: Array) -> tuple[Array, Array]:
@@ -127,11 +132,16 @@ class PartScore:
         return float(self.confusion[1:, 1:].sum() / (self.confusion.sum() - self.confusion[0, 0]))
 
 
-def dis_flow(current: Picture, earlier: Picture) -> Floats:
+@lru_cache(8)
+def _dis(preset: str, shape: tuple[int, ...]) -> cv2.DISOpticalFlow:
+    """One for each shape, since it changes its own settings to suit a small picture."""
+    return cv2.DISOpticalFlow.create(DIS_PRESETS[preset])
+
+
+def dis_flow(current: Picture, earlier: Picture, preset: str = "DIS medium") -> Floats:
     """OpenCV's DIS flow, (h, w, 2): from each pixel of `current` to its place in `earlier`."""
-    dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     ours, theirs = (cv2.cvtColor(each, cv2.COLOR_RGB2GRAY) for each in (current, earlier))
-    return np.asarray(dis.calc(ours, theirs, None))  # type: ignore[call-overload]
+    return np.asarray(_dis(preset, ours.shape).calc(ours, theirs, None))  # type: ignore[call-overload]
 
 
 def carry(earlier: Array, flow: Floats) -> Array:

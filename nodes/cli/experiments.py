@@ -4,12 +4,18 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from nodes.cli.labelled import Paths
-from nodes.cli.options import Overwrite
+from nodes.cli.options import Overwrite, WeightsFolder
 
 app = typer.Typer(help="Repeat the SVP paper's experiments.", no_args_is_help=True)
+
+FitOn = Annotated[
+    list[Path],
+    Option(metavar="PATH", help="Other labelled videos, to fit each variant's fusion layer on."),
+]
+PictureOut = Annotated[Path, Option("--out", metavar="FILE.png", help="The picture to write.")]
 
 
 @app.command()
@@ -27,3 +33,45 @@ def synthesise(
     from nodes.commands.experiments import synthesise
 
     synthesise(paths, scenes, out, people=people, seed=seed, overwrite=overwrite)
+
+
+@app.command()
+def ablation(paths: Paths, fit_on: FitOn, weights: WeightsFolder = None) -> None:
+    """Score the parser alone, and SVP with each of its parts added."""
+    from rich.console import Console
+
+    from nodes.commands.experiments import ablate
+
+    Console().print(*ablate(paths, fit_on, weights))
+
+
+@app.command()
+def flow(paths: Paths, fit_on: FitOn, weights: WeightsFolder = None) -> None:
+    """Compare the learned flow with OpenCV's DIS, for accuracy and time."""
+    from rich.console import Console
+
+    from nodes.commands.experiments import compare_flows
+
+    Console().print(*compare_flows(paths, fit_on, weights))
+
+
+@app.command()
+def fusion(out: PictureOut, overwrite: Overwrite = False, weights: WeightsFolder = None) -> None:
+    """Plot the fusion layer's weights."""
+    from nodes.commands.experiments import plot_weights
+
+    plot_weights(weights, out, overwrite=overwrite)
+
+
+@app.command()
+def maps(
+    video: Annotated[Path, Argument(metavar="VIDEO")],
+    frame: Annotated[int, Argument(metavar="FRAME", min=0, help="Counted from 0.")],
+    out: PictureOut,
+    overwrite: Overwrite = False,
+    weights: WeightsFolder = None,
+) -> None:
+    """Draw one frame's rough, warped, confidence and fused maps."""
+    from nodes.commands.experiments import show_maps
+
+    show_maps(video, frame, weights, out, overwrite=overwrite)

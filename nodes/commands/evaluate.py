@@ -57,7 +57,8 @@ def _pictures(
         for name, photos in labelled.photos.items():
             yield measure_photos(name, photos, parser, whole_image=whole_image)
     if labelled.flows:
-        from nodes.evaluation.flow import LearnedFlow, measure_flow  # Only this needs torch.
+        from engines.variants import Pieces  # Only the flow needs torch.
+        from nodes.evaluation.flow import measure_flow
 
-        learned = LearnedFlow(weights)
-        yield from (Measured(measure_flow(folder, learned), []) for folder in labelled.flows)
+        pieces = Pieces(weights)
+        yield from (Measured(measure_flow(folder, pieces), []) for folder in labelled.flows)

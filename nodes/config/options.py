@@ -37,6 +37,8 @@ class Options:
     detect_every_frame: bool = False
     adapt: bool | None = None
     """None: for live cameras, and not for files."""
+    stoppable: bool = True
+    """False within a command that has no use for half a run: a signal then ends the command."""
 
     def read(self) -> Config:
         """The file, if any, with the command line's sources and the environment's token added."""

@@ -49,14 +49,17 @@ class Tally:
         self.boxes, self.tracks = BoxScore(), TrackScore()
         self.worst_labels, self.worst_boxes = Worst(), Worst()
 
+    def count(self, found: Labels, allowed: Allowed) -> None:
+        self.parts.add(found, parts_of(allowed))
+        self.silhouettes.add(found, silhouette_of(allowed))
+
     def add_labels(self, case: Case, found: Labels, allowed: Allowed) -> None:
-        parts, silhouette = parts_of(allowed), silhouette_of(allowed)
-        self.parts.add(found, parts)
-        self.silhouettes.add(found, silhouette)
+        self.count(found, allowed)
         wrong = int(np.count_nonzero(allowed >> found & 1 == 0))
-        either = (found > 0) | (silhouette == 1)
 
         def draw() -> Tile:
+            parts, silhouette = parts_of(allowed), silhouette_of(allowed)
+            either = (found > 0) | (silhouette == 1)
             truth = np.where((silhouette == 1) & (parts > SILHOUETTE), SILHOUETTE, parts)
             left, top, right, bottom = enlarge(bounds(either)).clip(0).astype(int)
             views = (case.picture, tinted(case.picture, truth), tinted(case.picture, found))

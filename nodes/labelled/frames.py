@@ -17,7 +17,9 @@ from stream.results import Result, from_json
 def watch(clip: Clip, options: Options) -> Iterator[tuple[Picture, Result]]:
     """By way of `svp run` itself, so that what is scored and learnt from is what users get."""
     with tempfile.TemporaryDirectory(prefix="svp-") as out:
-        summary = run(replace(options, sources=[f"clip={clip.video}"], out=Path(out)))
+        summary = run(
+            replace(options, sources=[f"clip={clip.video}"], out=Path(out), stoppable=False)
+        )
         if clip.labels and (last := max(clip.labels)) >= summary.frames:
             raise BadInput(
                 f"{clip.labels[last].path} labels frame {last}, and {clip.video} ends at "
