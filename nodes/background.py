@@ -9,10 +9,10 @@ import numpy as np
 from engines.arrays import Array, Box, Boxes, Picture, Raster, Size
 from engines.backends.host import cut
 from engines.geometry import enlarge
-from stream.clock import RateLimit
 
 MAX_PIXELS = 512 * 384
-UPDATES_PER_SECOND = 2
+STEP_SECONDS, RESTING_STEP_SECONDS = 0.49, 2.0
+"""Between updates, and the same while nothing in the picture changes."""
 MEMORY_UPDATES = 20
 MARGIN = 1.35
 CHANGED_LEVELS, CHANGED_SHARE = 25, 0.3
@@ -45,16 +45,15 @@ def view_size(picture: Size) -> Size:
 
 class Background:
     def __init__(self) -> None:
-        self.limit = RateLimit(UPDATES_PER_SECOND)
-        self.still = UNSEEN
+        self.still, self.updates, self.updated_at = UNSEEN, 0, -math.inf
         self.mean: Array = np.zeros((1, 1, 4), np.float32)
-        self.updates = 0
+        self.unseen: Array = np.ones((1, 1), np.uint8)
 
-    def is_due(self, size: Size, seconds: float) -> bool:
-        """Ask once a frame, and `update` if it is."""
-        return self.limit.admits(seconds) or size != self.still.raster.size
+    def is_due(self, size: Size, seconds: float, is_resting: bool) -> bool:
+        step = RESTING_STEP_SECONDS if is_resting else STEP_SECONDS
+        return seconds - self.updated_at >= step or size != self.still.raster.size
 
-    def update(self, view: Picture, size: Size, people: Boxes) -> Still:
+    def update(self, view: Picture, size: Size, people: Boxes, seconds: float) -> Still:
         """`view` is a picture of `size` at its `view_size`."""
         small, epoch = cv2.cvtColor(view, cv2.COLOR_RGB2RGBA), self.still.epoch
         free = np.ones(small.shape[:2], np.uint8)
@@ -62,16 +61,18 @@ class Background:
         for left, top, right, bottom in boxes.clip(0).round().astype(int).tolist():
             free[top:bottom, left:right] = 0
         if size != self.still.raster.size or self._has_changed(small, free):
-            self.mean, self.updates, epoch = np.zeros(small.shape, np.float32), 0, epoch + 1
-        self.updates += 1
-        first_seen = free & (self.mean[..., 3] == 0)
-        cv2.accumulateWeighted(small, self.mean, 1, first_seen)
+            self.mean, self.unseen = np.zeros(small.shape, np.float32), np.ones_like(free)
+            self.updates, epoch = 0, epoch + 1
+        self.updates, self.updated_at = self.updates + 1, seconds
+        if (first_seen := free & self.unseen).any():
+            cv2.accumulateWeighted(small, self.mean, 1, first_seen)
+            self.unseen ^= first_seen
         cv2.accumulateWeighted(small, self.mean, 1 / min(self.updates, MEMORY_UPDATES), free)
         self.still = Still(Raster((cv2.convertScaleAbs(self.mean),), size), epoch)
         return self.still
 
     def _has_changed(self, small: Array, free: Array) -> bool:
-        now, before = small[::8, ::8].astype(np.int16), self.still.raster.planes[0][::8, ::8]
-        compared = (free[::8, ::8] > 0) & (before[..., 3] > 0)
-        changed = compared & (np.abs(now[..., 1] - before[..., 1]) > CHANGED_LEVELS)
-        return bool(changed.sum() > CHANGED_SHARE * compared.sum())
+        now, before = small[::8, ::8, 1].astype(np.int16), self.still.raster.planes[0][::8, ::8, 1]
+        compared = free[::8, ::8] > self.unseen[::8, ::8]
+        changed = compared & (np.abs(now - before) > CHANGED_LEVELS)
+        return bool(np.count_nonzero(changed) > CHANGED_SHARE * np.count_nonzero(compared))

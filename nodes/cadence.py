@@ -5,12 +5,16 @@ from enum import Enum, auto
 
 import numpy as np
 
-from engines.arrays import Array, Size
+from engines.arrays import Array, Boxes, Size
+from engines.geometry import iou
 from nodes.motion import GRID, changed
 
-MIN_STEP_SECONDS = 0.06
-"""Every second frame at 25 or 30 a second. A track's own motion is as good a guess in between."""
-MAX_STEP_SECONDS = 1.0
+STEP_SECONDS, SURE_STEP_SECONDS = 0.06, 0.15
+"""The least time between two looks, and the same while the tracks are sure. In between, a track's
+own motion is as good a guess."""
+SURE_IOU = 0.7
+"""They are sure if, at the last look, everyone who was found was this near to where expected."""
+REST_SECONDS, EMPTY_REST_SECONDS = 1.0, 4.0
 """Even a still scene is looked at this often, in case someone is too faint to count as a change."""
 
 
@@ -24,22 +28,35 @@ class Plan(Enum):
 
 class Cadence:
     def __init__(self, *, every_frame: bool = False) -> None:
-        self.every_frame, self.looked_at = every_frame, -math.inf
+        self.every_frame, self.is_resting = every_frame, False
+        self.glanced_at = self.detected_at = -math.inf
+        self.step_seconds, self.rest_seconds = STEP_SECONDS, REST_SECONDS
         self.last_size: Size | None = None
         self.last_glance: Array = np.zeros(GRID, np.uint8)
 
     def is_due(self, size: Size, seconds: float) -> bool:
         """Whether `plan` needs a glance at this frame."""
-        return self.every_frame or self._since(size, seconds) >= MIN_STEP_SECONDS
+        return self._must_detect(size) or seconds - self.glanced_at >= self.step_seconds
 
     def plan(self, glance: Array | None, size: Size, seconds: float) -> Plan:
         if glance is None or not self.is_due(size, seconds):
             return Plan.PREDICT
-        may_rest = not self.every_frame and self._since(size, seconds) < MAX_STEP_SECONDS
-        if may_rest and not changed(glance, self.last_glance).any():
+        self.glanced_at = seconds
+        self.is_resting = not (
+            self._must_detect(size)
+            or seconds - self.detected_at >= self.rest_seconds
+            or changed(glance, self.last_glance).any()
+        )
+        if self.is_resting:
             return Plan.REPEAT
-        self.looked_at, self.last_size, self.last_glance = seconds, size, glance
+        self.detected_at, self.last_size, self.last_glance = seconds, size, glance
         return Plan.DETECT
 
-    def _since(self, size: Size, seconds: float) -> float:
-        return seconds - self.looked_at if size == self.last_size else math.inf
+    def compare(self, found: Boxes, expected: Boxes) -> None:
+        """Hear what the detector is confident of, and where the tracks would have put people."""
+        is_sure = len(found) and (iou(found, expected).max(1, initial=0) >= SURE_IOU).all()
+        self.step_seconds = SURE_STEP_SECONDS if is_sure else STEP_SECONDS
+        self.rest_seconds = REST_SECONDS if len(found) or len(expected) else EMPTY_REST_SECONDS
+
+    def _must_detect(self, size: Size) -> bool:
+        return self.every_frame or size != self.last_size

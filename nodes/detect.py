@@ -10,10 +10,15 @@ from engines.arrays import Array, Boxes, Floats, Picture, Raster, Rows, Size
 from engines.backends import Backend
 from engines.geometry import areas, fit_area, intersections, iou
 from engines.weights import flat
+from nodes.config.defaults import DETECTOR_SIZE, THRESHOLD
 
-DEFAULT_PIXELS = 512 * 384
-DEFAULT_THRESHOLD = 0.4
-"""The best on the validation splits, by benchmarks/threshold.py."""
+
+def input_pixels(detector_size: int) -> int:
+    """The area of a 4:3 picture this wide."""
+    return detector_size**2 * 3 // 4
+
+
+DEFAULT_PIXELS, DEFAULT_THRESHOLD = input_pixels(DETECTOR_SIZE), THRESHOLD
 WEAK_SCORE = 0.15
 """A box this weak can carry a track on, though it cannot start one."""
 MAX_PEOPLE = 300

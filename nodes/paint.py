@@ -23,7 +23,7 @@ def paste(masks: Iterable[tuple[Labels, Box]], size: Size) -> Labels:
     """One label map from masks and their regions. Whoever stands lower is nearer, and in front."""
     canvas = np.zeros(size, np.uint8)
     for mask, region in sorted(masks, key=lambda each: each[1][3]):
-        left, top, right, bottom = region.round().clip(0, size[::-1] * 2).astype(int).tolist()
+        left, top, right, bottom = _within(region, size)
         if right > left and bottom > top:
             to_window = crop_to_picture(region - (left, top, left, top), Size(*mask.shape))
             piece = cv2.warpAffine(
@@ -42,13 +42,13 @@ def overlay(picture: Picture, people: list[Person], scale: float = 1) -> Picture
     shown = picture.copy()
     masks = [(_shown_mask(person), np.array(person.mask_box) * scale) for person in people]
     labels = paste(masks, Size(*picture.shape[:2]))
-    left, top, width, height = cv2.boundingRect(labels)
-    if width:
-        window = np.s_[top : top + height, left : left + width]
-        tinted = cv2.addWeighted(
-            cv2.applyColorMap(labels[window], COLOURS), OPACITY, shown[window], 1 - OPACITY, 0
-        )
-        cv2.copyTo(tinted, labels[window], shown[window])
+    for _, region in masks:
+        left, top, right, bottom = _within(region, Size(*labels.shape))
+        if right > left and bottom > top:
+            window = np.s_[top:bottom, left:right]
+            colours = cv2.LUT(cv2.cvtColor(labels[window], cv2.COLOR_GRAY2RGB), COLOURS)
+            tinted = cv2.addWeighted(colours, OPACITY, picture[window], 1 - OPACITY, 0)
+            cv2.copyTo(tinted, labels[window], shown[window])
     pen = max(round(len(picture) / 600), 1)
     for person in people:
         left, top, right, bottom = (round(side * scale) for side in person.box)
@@ -72,6 +72,10 @@ def add_legend(picture: Picture) -> None:
     """Along the top, where a camera sees the fewest people."""
     strip = _legend(picture.shape[1])[: len(picture) // 3]
     picture[: len(strip)] = cv2.addWeighted(picture[: len(strip)], 0.15, strip, 0.85, 0)
+
+
+def _within(region: Box, size: Size) -> list[int]:
+    return region.round().clip(0, size[::-1] * 2).astype(int).tolist()
 
 
 def _shown_mask(person: Person) -> Labels:

@@ -4,7 +4,9 @@ from fractions import Fraction
 from pathlib import Path
 
 import av
-from av.video.reformatter import VideoReformatter
+import cv2
+import numpy as np
+from av.video.reformatter import Colorspace
 
 from stream.image import Pixels
 
@@ -21,7 +23,6 @@ class VideoWriter:
         self.stream = self.container.add_stream(
             "libx264", options=options, time_base=Fraction(1, TICKS_PER_SECOND)
         )
-        self.reformatter = VideoReformatter()
         self.start_seconds: float | None = None
         self.last_pts = -1
 
@@ -31,9 +32,12 @@ class VideoWriter:
             self.start_seconds = seconds
             # 4:2:0 needs even sides.
             stream.height, stream.width = (side + side % 2 for side in picture.shape[:2])
-            stream.codec_context.colorspace = av.video.reformatter.Colorspace.ITU601
-        frame = av.VideoFrame.from_ndarray(picture, "rgb24")
-        frame = self.reformatter.reformat(frame, stream.width, stream.height, "yuv420p", threads=1)
+            stream.codec_context.colorspace = Colorspace.ITU601
+        if picture.shape[:2] != (stream.height, stream.width):
+            picture = np.asarray(cv2.resize(picture, (stream.width, stream.height)))
+        # Ten times as fast as FFmpeg's own conversion.
+        planes = np.asarray(cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420), np.uint8)
+        frame = av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
         pts = max(round((seconds - self.start_seconds) * TICKS_PER_SECOND), self.last_pts + 1)
         frame.pts, frame.time_base, self.last_pts = pts, Fraction(1, TICKS_PER_SECOND), pts
         self.container.mux(stream.encode(frame))

@@ -131,9 +131,9 @@ def test_the_background_is_never_learnt_under_a_person_and_restarts_when_the_lig
         np.array([0.0, 0, 30, 30]),
     )
     scene[30:100, 60:90] = 200
-    for _ in range(300):
-        still = background.update(scene, Size(120, 160), person)
+    for second in range(300):
+        still = background.update(scene, Size(120, 160), person, second)
     assert not still.crop(inside, SMALL).any()
     assert still.crop(outside, SMALL)[:, 40, 30].tolist() == [80, 80, 80, 255]
-    lit = background.update(scene + 50, Size(120, 160), person)
+    lit = background.update(scene + 50, Size(120, 160), person, 301)
     assert (lit.crop(outside, SMALL)[0, 40, 30], lit.epoch) == (130, still.epoch + 1)

@@ -114,15 +114,18 @@ class OpenVino(OnHost):
             request = idle.get_nowait()
         except Empty:
             request = self._compile(graph, *shapes)
-        outputs = request.infer(inputs, share_inputs=True)
+        tensors = {i: ov.Tensor(np.ascontiguousarray(each), True) for i, each in enumerate(inputs)}
+        # The public `infer` only converts its arguments, which takes a fifth of a small graph's time.
+        outputs = super(ov.InferRequest, request).infer(tensors, False, False)
         idle.put(request)
-        return outputs.to_tuple()
+        return tuple(outputs.values())
 
     def _copies(self, graph: Graph, *shapes: tuple[int, ...]) -> "SimpleQueue[ov.InferRequest]":
         """Only a model of one stream runs on its caller's thread, and handing each call to another
-        thread and back costs a sixth of a frame's time. So callers that overlap have a copy each."""
+        thread and back costs a sixth of a frame's time. So callers that overlap have a copy each.
+        One camera overlaps with itself only in `describe`."""
         requests: SimpleQueue[ov.InferRequest] = SimpleQueue()
-        for _ in range(self.threads):
+        for _ in range(self.threads if graph == "describe" else 1):
             requests.put(self._compile(graph, *shapes))
         return requests
 

@@ -22,6 +22,7 @@ from pydantic import (
     model_validator,
 )
 
+from nodes.config.defaults import DETECTOR_SIZE, THRESHOLD
 from stream.errors import BadInput
 from stream.names import escaped
 from stream.source import Source, parse_source
@@ -156,9 +157,9 @@ class Settings(Section):
 
     max_fps: float | None = Field(default=None, gt=0)
     """The most frames a second that a live camera is parsed at."""
-    detector_size: int = Field(default=512, ge=128, le=2048)
+    detector_size: int = Field(default=DETECTOR_SIZE, ge=128, le=2048)
     """The detector's input has the picture's shape, and the area of a 4:3 picture this wide."""
-    threshold: float = Field(default=0.4, ge=0.05, le=1)
+    threshold: float = Field(default=THRESHOLD, ge=0.05, le=1)
     """The score that a detection needs to start a track."""
     redact: Literal["none", "heads", "people"] = "none"
     """What is blurred in every picture that leaves the process."""

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from nodes.cluster.fingerprint import for_any_machine
 from nodes.config.model import Camera
 from nodes.config.options import Options
+from nodes.detect import input_pixels
 from nodes.state.heads import Heads
 from nodes.state.tracks import TrackNumbers
 from nodes.supervisor.children import RESTART_SECONDS, RETRY_SECONDS, Child
@@ -212,7 +213,7 @@ class Cameras:
         return StartCamera(
             camera=name,
             source=source,
-            detector_pixels=camera.detector_size**2 * 3 // 4,
+            detector_pixels=input_pixels(camera.detector_size),
             threshold=camera.threshold,
             detect_every_frame=options.detect_every_frame,
             max_fps=camera.max_fps or options.max_fps,

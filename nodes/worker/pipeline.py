@@ -29,7 +29,7 @@ from nodes.worker.scene import Followed, Look, Scene, Shot
 from stream.frames import Frame, timing
 from stream.results import Result, to_json
 
-OVERVIEW = Size(48, 64)
+OVERVIEW = Size(24, 32)
 
 
 class Cropped(NamedTuple):

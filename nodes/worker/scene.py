@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engines.arrays import Array, Picture, Raster, Resident, Size
+from engines.arrays import Array, Boxes, Picture, Raster, Resident, Size
 from nodes.background import Background, Still
 from nodes.cadence import Cadence, Plan
 from nodes.detect import NOBODY, WEAK_SCORE, Detections
@@ -51,13 +51,19 @@ class Followed:
         return [Subject(crop, raster, heads["parser"], self.still.raster) for crop in self.crops]
 
 
+def boxes_of(people: list[Tracked]) -> Boxes:
+    return np.reshape([person.box for person in people], (-1, 4))
+
+
 class Scene:
     def __init__(self, order: StartCamera, models: Models) -> None:
         self.order, self.models = order, models
         self.cadence = Cadence(every_frame=order.detect_every_frame)
         self.tracker = Tracker(threshold=order.threshold, first_track=order.first_track)
         self.windows, self.background = Windows(fusion=models.fusion), Background()
-        self.detections, self.heads = NOBODY, models.heads
+        self.detections = self.likely = NOBODY
+        """The latest, and those of them that can carry a track on."""
+        self.heads = models.heads
 
     def use_heads(self, heads: Mapping[str, Array]) -> None:
         """Flat, by network; one left out is the base head. The next `shot` takes them."""
@@ -73,27 +79,32 @@ class Scene:
         return is_due or self.order.redact != "none"
 
     def wants_view(self, shot: Shot) -> bool:
-        return self.models.fusion and self.background.is_due(
-            shot.raster.size, shot.frame.pts_seconds
-        )
+        size, seconds = shot.raster.size, shot.frame.pts_seconds
+        return self.models.fusion and self.background.is_due(size, seconds, self.cadence.is_resting)
 
     def plan(self, look: Look) -> Plan:
         return self.cadence.plan(look.glance, look.shot.raster.size, look.shot.frame.pts_seconds)
 
     def follow(self, look: Look, plan: Plan, found: Detections | None) -> Followed:
         seconds, size = look.shot.frame.pts_seconds, look.shot.raster.size
-        self.detections = found or self.detections
-        likely = self.detections.above(min(WEAK_SCORE, self.order.threshold))
-        if plan == Plan.PREDICT:
-            people = self.tracker.predict(seconds, size)
-        else:
-            people = self.tracker.update(likely, seconds, size)
+        if found:
+            self.detections, self.likely = found, found.above(min(WEAK_SCORE, self.order.threshold))
+            expected = boxes_of(self.tracker.predict(seconds, size))
+            self.cadence.compare(found.above(self.order.threshold).boxes, expected)
+        people = self._people(plan, seconds, size)
         if look.view is not None:
-            occupied = np.vstack([likely.boxes, *(person.box for person in people)])
-            self.background.update(look.view, size, occupied)
+            occupied = np.vstack([self.likely.boxes, boxes_of(people)])
+            self.background.update(look.view, size, occupied, seconds)
         ignored = [each for each in people if self._is_ignored(each, size)]
         crops = self.windows.slide([each for each in people if each not in ignored], seconds)
         return Followed(look, self.detections, ignored, crops, self.background.still)
+
+    def _people(self, plan: Plan, seconds: float, size: Size) -> list[Tracked]:
+        if not self.tracker.tracks and self.likely.scores.max(initial=0) < self.order.threshold:
+            return []  # As the tracker would say, but an empty scene should cost next to nothing.
+        if plan == Plan.PREDICT:
+            return self.tracker.predict(seconds, size)
+        return self.tracker.update(self.likely, seconds, size)
 
     def _is_ignored(self, person: Tracked, size: Size) -> bool:
         return any(
