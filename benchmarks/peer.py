@@ -1,6 +1,7 @@
-"""YOLO26n-seg's bare forward pass at 640x480 under OpenVINO, in throughput mode.
+"""YOLO26n-seg at 640x480 under OpenVINO: its bare forward pass, and its whole `track` call.
 
-The model is built from its description, since its time does not depend on its weights.
+The model is built from its description, since its forward time does not depend on its weights.
+Untrained, it finds nobody, so `track` draws no masks and follows nobody: its time is a lower bound.
 """
 
 import contextlib
@@ -9,32 +10,58 @@ import sys
 import time
 import warnings
 
-os.environ |= {"YOLO_OFFLINE": "true", "OPENVINO_TELEMETRY_OPTOUT": "1"}
+os.environ |= {"YOLO_OFFLINE": "true", "OPENVINO_TELEMETRY_OPTOUT": "1", "YOLO_VERBOSE": "false"}
+
+SIZE = 480, 640
+
+
+@contextlib.contextmanager
+def quiet():
+    with contextlib.redirect_stdout(sys.stderr), warnings.catch_warnings(action="ignore"):
+        yield
 
 
 class Peer:
+    @quiet()
     def __init__(self):
-        with contextlib.redirect_stdout(sys.stderr), warnings.catch_warnings(action="ignore"):
-            import openvino as ov
-            import torch
-            from ultralytics import YOLO
+        import openvino as ov
+        import torch
+        from ultralytics import YOLO
 
-            model = YOLO("yolo26n-seg.yaml").model.fuse().eval()
-            model.model[-1].export, model.model[-1].format = True, "openvino"
-            pixels = torch.rand(1, 3, 480, 640)
-            model(pixels)
-            traced = torch.jit.trace(model, pixels, check_trace=False)
-            converted = ov.convert_model(traced, example_input=pixels, input=[pixels.shape])
+        model = YOLO("yolo26n-seg.yaml").model.fuse().eval()
+        model.model[-1].export, model.model[-1].format = True, "openvino"
+        pixels = torch.rand(1, 3, *SIZE)
+        model(pixels)
+        traced = torch.jit.trace(model, pixels, check_trace=False)
+        converted = ov.convert_model(traced, example_input=pixels, input=[pixels.shape])
         self.queue = ov.AsyncInferQueue(
             ov.compile_model(converted, "CPU", {"PERFORMANCE_HINT": "THROUGHPUT"})
         )
         for request in self.queue:
             request.infer([pixels.numpy()])
 
-    def ms_per_frame(self, frames=300):
-        """Its input is already in place, so not even a copy is counted against it."""
+    def ms_per_frame(self, frames=200):
+        """In throughput mode. Its input is already in place, so not even a copy counts against it."""
         start = time.perf_counter()
         for _ in range(frames):
             self.queue.start_async()
         self.queue.wait_all()
         return 1000 * (time.perf_counter() - start) / frames
+
+
+@quiet()
+def track_ms_per_frame(video, folder, frames=200):
+    """From decoding to tracks, as its documentation has a user do it. The export is kept."""
+    from ultralytics import YOLO
+
+    exported = folder / "yolo26n-seg_openvino_model"
+    if not exported.exists():
+        with contextlib.chdir(folder):
+            YOLO("yolo26n-seg.yaml").export(format="openvino", imgsz=SIZE)
+    results = YOLO(exported, "segment").track(
+        video, stream=True, imgsz=SIZE, classes=[0], tracker="bytetrack.yaml", verbose=False
+    )
+    next(results)
+    start = time.perf_counter()
+    count = sum(1 for _ in zip(range(frames), results, strict=False))
+    return 1000 * (time.perf_counter() - start) / count

@@ -256,6 +256,7 @@ def test_bench_prints_json_for_all_streams(clip):
         ).stdout
     )
     assert summary["frames"] == summary["frames_detected"] == 60
+    assert (summary["source_fps"], list(summary["cameras"])) == (10, ["2", "5", "10"])
     assert summary["ms_per_frame"] > 0
 
 

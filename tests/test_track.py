@@ -85,12 +85,23 @@ def test_the_detector_rests_on_a_still_scene_and_wakes_for_a_small_change():
         return cadence.plan(rig.glance(picture), Size(360, 640), frame / 25)
 
     plans = [plan(frame) for frame in range(60)]
-    assert [frame for frame in range(60) if plans[frame] == Plan.DETECT] == [0, 25, 50]
+    assert [frame for frame in range(60) if plans[frame] == Plan.DETECT] == [0, 26, 52]
     assert [plan(frame, someone=True) for frame in (60, 61, 62)] == [
         Plan.DETECT,
         Plan.PREDICT,
         Plan.REPEAT,
     ]
+
+
+@pytest.mark.parametrize(("shift", "step"), [(1, 4), (15, 2)])
+def test_the_detector_looks_less_often_while_people_are_where_they_were_expected(shift, step):
+    cadence, rng, looks = Cadence(), np.random.default_rng(0), []
+    for frame in range(9):
+        glance = rig.glance(rng.integers(0, 256, (36, 64, 3), np.uint8))
+        if cadence.plan(glance, SIZE, frame / 25) == Plan.DETECT:
+            looks.append(frame)
+            cadence.compare(np.array([person(shift)[:4]]), np.array([person(0)[:4]]))
+    assert looks == list(range(0, 9, step))
 
 
 def test_a_walkers_track_does_not_live_on_at_a_post():

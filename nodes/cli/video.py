@@ -194,7 +194,7 @@ def bench(
     streams: Annotated[
         int, Option(metavar="N", min=1, max=1000, help="How many copies to run.")
     ] = 1,
-    json: Annotated[bool, Option("--json", help="Print what summary.json holds.")] = False,
+    json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
     duration: Duration = None,
     backend: Backend = "auto",
     weights: WeightsFolder = None,

@@ -112,7 +112,7 @@ class Camera(threading.Thread):
         if order.size:
             size, pixels = Size(*order.size), order.detector_pixels
             self.cores.pool.submit(models.warm_up_detector, size, pixels).result()
-        path, threads = Path(order.source.location), max(self.launch.threads // 2, 1)
+        path, threads = Path(order.source.location), self.launch.threads
         frames = read_recording(path, start=order.start, threads=threads, gpu=models.backend.gpu)
         for parsed in self.cores.every(self.scene, takewhile(self._is_wanted, frames)):
             self.busy_since = time.monotonic()

@@ -21,6 +21,8 @@ frame a new head takes over, and that must not depend on the machine."""
 MAX_RUN, RUN_PIXELS = 6, 12_000_000
 """A network is up to twice as fast when it is called again at once, so a file's frames go through
 each step in runs. Large frames come in shorter ones, to spare memory."""
+BACKLOG = 4
+"""For the same reason a core takes up to this many live cameras, if they are waiting anyway."""
 
 
 def runs(frames: Iterator[Frame]) -> Iterator[list[Frame]]:
@@ -56,8 +58,9 @@ class Progress:
 
 class Cores:
     def __init__(self, models: Models, threads: int) -> None:
-        self.pipeline, self.cameras_at_once = Pipeline(models), models.backend.frames_at_once
-        self.threads = threads if self.cameras_at_once == 1 else 1
+        wanted = models.backend.frames_at_once
+        self.pipeline, self.cameras_at_once = Pipeline(models), max(wanted, BACKLOG)
+        self.threads = threads if wanted == 1 else 1
         self.pool = ThreadPoolExecutor(self.threads, "core")
         self.ready: SimpleQueue[Ready] = SimpleQueue()
         """First come, first served, and a camera is in it once at most: under overload they take
