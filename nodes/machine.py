@@ -9,6 +9,9 @@ from platformdirs import user_cache_path, user_state_path
 CORES_PER_WORKER = 4
 """Beyond this, a worker's threads queue for Python's global lock."""
 
+CAMERAS_PER_GPU_WORKER = 10
+"""With a GPU, a worker gets about one core's work done. More workers mean smaller batches."""
+
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
 """A child's environment. Work is spread by frame, so no library may start a pool of its own."""
 
@@ -28,6 +31,14 @@ def worker_threads(max_workers: int | None = None, total: int | None = None) -> 
     total = total or cores()
     workers = min(math.ceil(total / CORES_PER_WORKER), max_workers or total)
     return [(total + index) // workers for index in range(workers)]
+
+
+def gpu_worker_threads(cameras: int, gpus: int, *, live: bool) -> list[int]:
+    """As `worker_threads`, with as many workers on each GPU. A file keeps a worker busy by itself."""
+    wanted = math.ceil(cameras / (CAMERAS_PER_GPU_WORKER if live else 1) / gpus)
+    room = max(cores() * 3 // 4 // gpus, 1)  # The rest is for decoders, supervisor and AdaptNet.
+    workers = max(min(gpus * min(wanted, room), cameras), 1)
+    return [max(min(cores() // workers, CORES_PER_WORKER), 1)] * workers
 
 
 def cache_folder() -> Path:

@@ -27,7 +27,15 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-READ_AT_START = ("listen", "publish", "state", "cluster", "access.tls", "access.curve")
+READ_AT_START = (
+    "listen",
+    "publish",
+    "state",
+    "cluster",
+    "access.tls",
+    "access.curve",
+    "adaptation",
+)
 
 
 class Site:

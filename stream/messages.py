@@ -51,6 +51,8 @@ class Launch(Tagged, kw_only=True):
     video: bool
     overwrite: bool = False
     live: bool = False
+    device: str = "cpu"
+    """AdaptNet's, as torch names it."""
 
 
 class StartCamera(Tagged, kw_only=True):
@@ -112,6 +114,9 @@ class Heartbeat(Tagged):
     busy_seconds: float = 0
     """How long the oldest unfinished piece of work has been running."""
     queued: int = 0
+    gpu_bytes: int | None = None
+    out_of_memory: int = 0
+    """How often the GPU's has run out since this child started."""
 
 
 class CameraStatus(Tagged, kw_only=True):

@@ -86,6 +86,9 @@ class Metrics:
             "GPU memory held. No series unless a back end uses a GPU.",
             "process",
         )
+        self.out_of_memory = counter(
+            "gpu_out_of_memory_total", "Times that a worker halved its batches.", "process"
+        )
         self.build = Info("svp_build", "What is running.", registry=registry)
         self.by_camera = (
             self.latency,

@@ -26,7 +26,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from nodes import motion
 
 ROOT = Path(__file__).parents[1]
-SVP = Path(sys.executable).with_name("svp")
+SVP = shutil.which(
+    "svp", path=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+)
 DEMO = ROOT / "nodes/assets/demo.mp4"
 NO_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 

@@ -2,13 +2,21 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, Protocol, TypeAlias
+from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from engines.arrays import Array, Boxes, Raster, Resident, Rows, Size
-from engines.errors import Unusable
+from engines.backends.gpu.choice import choose
 from engines.weights import Weights
 
 Graph: TypeAlias = Literal["detect", "describe", "fuse", "label"]
+
+
+class Status(NamedTuple):
+    gpu_bytes: int | None = None
+    out_of_memory: int = 0
+    """How often the GPU's has run out."""
+    is_building: bool = False
+    """A call is waiting for a new shape to be compiled, which is not the same as being stuck."""
 
 
 class Backend(Protocol):
@@ -19,6 +27,9 @@ class Backend(Protocol):
     frames_at_once: int
     """How many cameras' frames make a good batch. If several, one thread makes all calls but
     `place` and `fetch`; if one, any thread may make any."""
+
+    def status(self) -> Status:
+        """Any thread may ask."""
 
     def place(self, array: Array) -> Resident: ...
 
@@ -35,8 +46,8 @@ class Backend(Protocol):
 
 def open_backend(name: str, weights: Weights, *, threads: int, cache: Path) -> Backend:
     """Each is imported only when chosen, so that OpenVINO runs without loading torch."""
-    if name in ("cuda", "tensorrt"):
-        raise Unusable(f"this release has no {name} back end; use --backend openvino")
+    if build := choose(name, weights, cache):
+        return open_on_gpu(build.name, weights, build.folder)
     if name == "torch":
         from engines.backends.eager import Eager
 
@@ -45,3 +56,10 @@ def open_backend(name: str, weights: Weights, *, threads: int, cache: Path) -> B
     from engines.backends.openvino import OpenVino, built
 
     return OpenVino(built(weights, cache), threads=threads)
+
+
+def open_on_gpu(name: str, weights: Weights, folder: Path) -> Backend:
+    """Whether or not it has been checked."""
+    from engines.backends.gpu import cuda, tensorrt
+
+    return cuda.Cuda(weights) if name == "cuda" else tensorrt.TensorRt(weights, folder)

@@ -7,9 +7,10 @@ import openvino as ov
 import torch
 
 from engines.arrays import Array
+from engines.backends.builds import CHECKED
 from engines.backends.check import check, examples
 from engines.backends.eager import Eager
-from engines.backends.openvino import CHECKED, WITH_HEAD, OpenVino, has_int8
+from engines.backends.openvino import WITH_HEAD, OpenVino, has_int8
 from engines.errors import Unusable
 from engines.networks.graphs import graphs
 from engines.networks.int8 import quantise

@@ -1,5 +1,6 @@
 """Whether a back end agrees with eager torch, on a picture of one person."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
@@ -52,14 +53,26 @@ def difference(graph: Graph, ours: list[Array], theirs: list[Array]) -> float:
     return float(np.max(differences))
 
 
+def stretched(example: Array, shape: Sequence[int]) -> Array:
+    """An example at another size and batch size, by repeating or leaving out."""
+    steps = (np.arange(new) * old // new for new, old in zip(shape, example.shape, strict=True))
+    return example[np.ix_(*steps)]
+
+
+def compare(name: str, graph: Graph, ours: list[Array], theirs: list[Array]) -> float:
+    """The relative difference, if it is small enough for the back end to serve."""
+    if not (found := difference(graph, ours, theirs)) <= TOLERANCE:
+        raise Unusable(
+            f"{name}'s {graph} graph differs from eager torch by {found:.1%}; use --backend torch"
+        )
+    return found
+
+
 def check(backend: Backend, reference: Backend, weights: Weights) -> float:
-    """The largest relative difference, if it is small enough for the back end to serve."""
-    worst = 0.0
-    for graph, inputs in examples(reference, weights):
-        found = difference(graph, *(outputs(each, graph, inputs) for each in (backend, reference)))
-        if not found <= TOLERANCE:
-            raise Unusable(
-                f"{backend.name}'s {graph} graph differs from eager torch by {found:.1%}; use --backend torch"
-            )
-        worst = max(worst, found)
-    return worst
+    """The largest relative difference on the examples."""
+    return max(
+        compare(
+            backend.name, graph, *(outputs(each, graph, inputs) for each in (backend, reference))
+        )
+        for graph, inputs in examples(reference, weights)
+    )

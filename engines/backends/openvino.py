@@ -1,9 +1,5 @@
 """OpenVINO on the CPU. It runs from a cached build, and so never imports torch."""
 
-import hashlib
-import logging
-import subprocess
-import sys
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from importlib.metadata import version
@@ -13,23 +9,18 @@ from queue import Empty, SimpleQueue
 
 import numpy as np
 import openvino as ov
-from filelock import FileLock
 
 from engines.arrays import Array, Rows
 from engines.backends import Graph
+from engines.backends.builds import build_folder, make
 from engines.backends.host import OnHost
-from engines.errors import Unusable
 from engines.weights import Weights
-
-log = logging.getLogger(__name__)
 
 BATCH_SIZES = {"detect": (1,), "describe": (3, 1), "fuse": (1,), "label": (1,)}
 """Fixed shapes run a fifth faster than open ones. Only the backbone gains from a batch: the other
 graphs have few weights, and one crop's maps stay in the CPU's cache."""
 WITH_HEAD = ("detect", "describe")
 KEPT_SHAPES = 32
-CHECKED = "checked"
-"""The file that a build's folder gains once it has agreed with eager torch."""
 
 
 @cache
@@ -47,30 +38,9 @@ def has_int8() -> bool:
 
 def built(weights: Weights, cache: Path) -> Path:
     """The folder of the checked build for these weights, made in a child process if need be."""
-    sources = [
-        *sorted(Path(__file__).parents[1].glob("networks/*.py")),
-        Path(__file__).with_name("build.py"),
-    ]
-    facts = [weights.digest(), version("openvino"), version("torch"), str(has_int8())]
-    key = hashlib.sha256(b"".join([" ".join(facts).encode(), *map(Path.read_bytes, sources)]))
-    folder = cache / f"openvino-{key.hexdigest()[:16]}"
-    if (folder / CHECKED).exists():
-        return folder
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise Unusable(
-            f"cannot write to {cache}: {str(error.strerror).lower()}; set XDG_CACHE_HOME"
-        ) from error
-    with FileLock(folder / "lock"):
-        if not (folder / CHECKED).exists():
-            log.info("Compiling the networks for this machine. This happens once.")
-            command = [sys.executable, "-P", "-m", "engines.backends.build", weights.folder, folder]
-            build = subprocess.run(command, capture_output=True, text=True, check=False)  # type: ignore[arg-type]
-            if build.returncode:
-                cause = build.stderr.strip().rpartition("\n")[2] or "it was interrupted"
-                raise Unusable(f"cannot compile the networks: {cause}")
-    return folder
+    facts, sources = [version("openvino"), str(has_int8())], [Path(__file__).with_name("build.py")]
+    folder = build_folder("openvino", weights, cache, facts, sources)
+    return make(folder, "engines.backends.build", weights)
 
 
 def _stack(rows: Rows) -> Array:

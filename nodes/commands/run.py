@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from engines.backends.gpu.choice import gpu_count, require
 from engines.weights import SHIPPED, Weights
 from nodes import machine
 from nodes.cluster.join import check_cluster, joined
@@ -24,6 +25,7 @@ from nodes.state.folder import locked
 from nodes.state.retention import SEGMENT_NAME
 from nodes.supervisor.cameras import Cameras
 from nodes.supervisor.display import Display
+from nodes.supervisor.gpus import Gpus, check_device
 from nodes.supervisor.local import ThisMachine
 from nodes.supervisor.loop import Supervisor
 from nodes.supervisor.machines import Machines
@@ -70,7 +72,7 @@ def run(options: Options) -> Summary:
         feed = _open_feed(stack, options, file)
         state = stack.enter_context(locked(options.state or private / "state"))
         site = Site(options, file, state)
-        machines = _open_machines(stack, options, file, _launch(options, private, live), digest)
+        machines = _open_machines(stack, site, _launch(options, private, live), digest)
         if options.out:
             _prepare_out(options.out, file, overwrite=options.overwrite)
         metrics = Metrics()
@@ -140,12 +142,15 @@ def _open_feed(stack: ExitStack, options: Options, config: Config) -> Feed | Non
     return stack.enter_context(closing(Feed(options.publish, keys))) if options.publish else None
 
 
-def _open_machines(
-    stack: ExitStack, options: Options, config: Config, launch: Launch, digest: str
-) -> Machines:
-    files = None if config.is_live else len(config.cameras)
+def _open_machines(stack: ExitStack, site: Site, launch: Launch, digest: str) -> Machines:
+    options, config = site.options, site.file
+    files, device = None if config.is_live else len(config.cameras), config.adaptation.device
     if options.cluster:
         return stack.enter_context(joined(options, launch, digest, files))
+    require(options.backend)
+    check_device(device, gpus := gpu_count(options.backend))
+    if gpus:
+        return Gpus(launch, gpus, device, lambda: len(site.config.cameras))
     return ThisMachine(launch, machine.worker_threads(files))
 
 

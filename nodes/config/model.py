@@ -302,6 +302,11 @@ class RetentionPolicy(Section):
     """The most that each of the two may take. The oldest go first."""
 
 
+class Adaptation(Section):
+    device: str | None = Field(default=None, pattern=r"^(cpu|cuda:\d{1,2})$")
+    """cpu, or a side GPU such as cuda:1, which then serves no camera. By default it shares one."""
+
+
 class Tls(Section):
     certificate: LocalPath
     """A PEM file with the certificate and its chain."""
@@ -359,6 +364,8 @@ class Config(Section):
     """Where events go, besides the ZeroMQ feed."""
     retention: RetentionPolicy | None = None
     """It is stored with the state, and holds until it is given again."""
+    adaptation: Adaptation = Adaptation()
+    """How AdaptNet is run."""
     access: Access = Access()
     """Needed to listen or publish on any address but loopback."""
 

@@ -70,12 +70,16 @@ class Crew:
         """Returns the child, if this is the first that is heard of it."""
         if (child := self.named(heartbeat.child)) is None:
             return None
-        is_first = child.heartbeat is None
+        last = child.heartbeat
         child.hear(heartbeat)
+        if heartbeat.gpu_bytes is not None:
+            self.metrics.gpu_memory.labels(child.name).set(heartbeat.gpu_bytes)
+            counted = last.out_of_memory if last else 0
+            self.metrics.out_of_memory.labels(child.name).inc(heartbeat.out_of_memory - counted)
         if child is not self.adapt:
             self.metrics.queued.labels(child.name).set(heartbeat.queued)
             self.backend, self.precision = heartbeat.backend, heartbeat.precision
-        return child if is_first else None
+        return None if last else child
 
     def excuse(self, seconds: float) -> None:
         """The supervisor itself was held up for this long, and could hear nobody."""
@@ -121,5 +125,5 @@ class Crew:
         child.process.kill()
         self.workers = [worker for worker in self.workers if worker is not child]
         self.adapt = None if child is self.adapt else self.adapt
-        for family in (self.metrics.memory, self.metrics.queued):
+        for family in (self.metrics.memory, self.metrics.gpu_memory, self.metrics.queued):
             family.remove_by_labels({"process": child.name})

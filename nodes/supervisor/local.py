@@ -17,14 +17,23 @@ from stream.messages import Launch, encode
 
 
 class Subprocess:
-    def __init__(self, module: str, launch: Launch) -> None:
+    def __init__(
+        self,
+        role: Role,
+        pattern: Launch,
+        name: str,
+        threads: int,
+        environment: dict[str, str] | None = None,
+    ) -> None:
+        """The pattern's downlink is a prefix of the child's."""
+        launch = replace(pattern, name=name, threads=threads, downlink=pattern.downlink + name)
         # A group of its own keeps Ctrl-C from it, and lets `kill` reach what it has started.
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", module],
+            [sys.executable, "-P", "-m", f"nodes.{role}"],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             bufsize=0,
-            env=os.environ | ONE_THREAD,
+            env=os.environ | ONE_THREAD | (environment or {}),
             start_new_session=True,
         )
         assert self.process.stdin
@@ -59,11 +68,7 @@ class ThisMachine:
     patience_seconds: float = PATIENCE_SECONDS
 
     def __init__(self, launch: Launch, shares: list[int]) -> None:
-        """`launch` is the children's pattern: its downlink is a prefix of theirs."""
         self.launch, self.uplink, self.shares = launch, launch.uplink, shares
 
     def start(self, role: Role, name: str, threads: int) -> Subprocess:
-        downlink = self.launch.downlink + name
-        return Subprocess(
-            f"nodes.{role}", replace(self.launch, name=name, threads=threads, downlink=downlink)
-        )
+        return Subprocess(role, self.launch, name, threads)

@@ -37,7 +37,9 @@ class Machines(Protocol):
     """The endpoint that every child's messages arrive at."""
     patience_seconds: float
     """How long a worker may be silent before it is given up."""
-    shares: list[int]
-    """The threads of each worker that there is room for. It changes as machines come and go."""
+
+    @property
+    def shares(self) -> list[int]:
+        """The threads of each worker that there is room for. It may change at any time."""
 
     def start(self, role: Role, name: str, threads: int) -> Process: ...

@@ -1,10 +1,13 @@
 """The worker's main thread: it takes the supervisor's orders and reports on the cameras."""
 
 import time
+from functools import partial
 
+from engines.arrays import Size
 from engines.geometry import MEDIUM, SMALL
 from nodes.child import STOP_SECONDS, serve
 from nodes.cluster.fingerprint import fingerprint
+from nodes.detect import DEFAULT_PIXELS
 from nodes.worker.camera import Camera
 from nodes.worker.cores import Cores
 from nodes.worker.models import Models
@@ -21,6 +24,8 @@ from stream.messages import (
     Watch,
 )
 
+USUAL_PICTURES = Size(1080, 1920), Size(960, 1280)
+
 
 class Worker:
     def __init__(self, launch: Launch, uplink: Outbox) -> None:
@@ -28,7 +33,12 @@ class Worker:
         self.models = Models.load(launch)
         self.cores = Cores(self.models, launch.threads)
         list(self.cores.pool.map(self.models.warm_up_parser, (SMALL, MEDIUM)))
+        if launch.live and self.models.backend.frames_at_once > 1:
+            # Compiling for one camera would hold up all the others in its batch.
+            warm_up = partial(self.models.warm_up_detector, pixels=DEFAULT_PIXELS)
+            list(self.cores.pool.map(warm_up, USUAL_PICTURES))
         self.cameras: dict[str, Camera] = {}
+        self.built_at = 0.0
 
     def handle(self, message: Message) -> None:
         match message:
@@ -53,14 +63,17 @@ class Worker:
         self.cameras = {name: camera for name, camera in self.cameras.items() if camera.is_alive()}
         now, backend = time.monotonic(), self.models.backend
         busy = [since for camera in self.cameras.values() if (since := camera.busy_since)]
-        queued = self.cores.ready.qsize()
+        queued, status = self.cores.ready.qsize(), backend.status()
+        self.built_at = now if status.is_building else self.built_at
         self.uplink.send(
             Heartbeat(
                 self.launch.name,
                 backend.name,
                 backend.precision,
-                now - min(busy, default=now),
+                now - max(min(busy, default=now), self.built_at),
                 queued,
+                status.gpu_bytes,
+                status.out_of_memory,
             )
         )
 

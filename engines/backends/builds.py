@@ -1,0 +1,56 @@
+"""A back end's cached build, which a child process makes and checks against eager torch."""
+
+import hashlib
+import logging
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from filelock import FileLock
+
+from engines.errors import Unusable
+from engines.weights import Weights
+
+log = logging.getLogger(__name__)
+
+CHECKED = "checked"
+"""The file that a build's folder gains once it has agreed with eager torch."""
+
+
+def build_folder(
+    name: str, weights: Weights, cache: Path, facts: Sequence[str], sources: Iterable[Path]
+) -> Path:
+    """Its name changes with the weights, the networks' code, torch, and `facts` and `sources`."""
+    code = sorted([*Path(__file__).parents[1].glob("networks/*.py"), *sources])
+    named = " ".join([weights.digest(), version("torch"), *facts]).encode()
+    key = hashlib.sha256(b"".join([named, *map(Path.read_bytes, code)]))
+    return cache / f"{name}-{key.hexdigest()[:16]}"
+
+
+def make(folder: Path, module: str, weights: Weights, *arguments: str) -> Path:
+    """Have `module` fill the folder, unless it has. Workers that start together share one try."""
+    if (folder / CHECKED).exists():
+        return folder
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise Unusable(
+            f"cannot write to {folder.parent}: {str(error.strerror).lower()}; set XDG_CACHE_HOME"
+        ) from error
+    asked_at, refusal = time.time(), folder / "refused"
+    with FileLock(folder / "lock"):
+        if (folder / CHECKED).exists():
+            return folder
+        if not (refusal.exists() and refusal.stat().st_mtime > asked_at):
+            name = folder.name.partition("-")[0]
+            log.info("Compiling the networks for %s on this machine. This happens once.", name)
+            command = [sys.executable, "-P", "-m", module, weights.folder, folder, *arguments]
+            build = subprocess.run(command, capture_output=True, text=True, check=False)  # type: ignore[arg-type]
+            if not build.returncode:
+                return folder
+            refusal.write_text(build.stderr)
+        cause = refusal.read_text().strip().rpartition("\n")[2] or "it was interrupted"
+        raise Unusable(f"cannot compile the networks: {cause}")

@@ -1,0 +1,1 @@
+"""The back ends for NVIDIA GPUs. docs/gpu.md describes them."""

@@ -1,0 +1,142 @@
+"""What the back ends that compute on a GPU have in common. All runs on the default stream, which
+is also FFmpeg's, so a frame is never read before it is decoded or reused before it is read."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from engines.arrays import Array, Boxes, Raster, Rows, Size
+from engines.backends import Graph, Status
+from engines.backends.gpu import driver, kernels
+from engines.backends.gpu.batches import Forward, Padded, Recorder, Replay, stacked, unrecorded
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+MAX_HALVINGS = 4
+
+
+class InHalf(nn.Module):
+    """A network whose products are in half precision, and whose sums and exponentials are not."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        with torch.autocast(inputs[0].device.type, torch.half, cache_enabled=False):
+            return self.network(*inputs)
+
+
+def pack(batches: Sequence[Tensor]) -> Tensor:
+    """Start one copy of all their bytes to pinned memory."""
+    return torch.cat([x.view(-1).view(torch.uint8) for x in batches]).to("cpu", non_blocking=True)
+
+
+class OnDevice:
+    """`device` is the first visible GPU, or the CPU in tests."""
+
+    name: str
+    precision = "f16"
+    frames_at_once = 32
+    batch_sizes: Mapping[Graph, Sequence[int]]
+
+    def __init__(self, device: str) -> None:
+        self.device = torch.device(device)
+        self.on_gpu = self.device.type == "cuda"
+        if self.on_gpu:
+            driver.sleep_while_waiting()
+        self.gpu = 0 if self.on_gpu and driver.has_nvdec() else None
+        self.uploads: WeakKeyDictionary[Raster, kernels.Planes] = WeakKeyDictionary()
+        self.out_of_memory, self.is_building = 0, False
+        self.forget()
+
+    def compile(self, graph: Graph, inputs: list[Tensor]) -> Forward:
+        """What computes the graph for inputs of just these shapes."""
+        raise NotImplementedError
+
+    def forget(self) -> None:
+        """Drop every recording, and the memory that they share."""
+        self.padded: dict[tuple[object, ...], Padded] = {}
+        self.record = Recorder() if self.on_gpu else unrecorded
+
+    def status(self) -> Status:
+        if not self.on_gpu:
+            return Status(None, self.out_of_memory, self.is_building)
+        torch.cuda.default_stream().query()  # A fault of the GPU lasts, so it must end the worker.
+        return Status(torch.cuda.memory_reserved(), self.out_of_memory, self.is_building)
+
+    def place(self, array: Array) -> Tensor:
+        kind = np.uint8 if array.dtype == np.uint8 else np.float16
+        return torch.from_numpy(np.array(array, kind, order="C")).to(self.device, non_blocking=True)
+
+    def resample(self, rasters: Sequence[Raster], regions: Boxes, size: Size) -> Rows:
+        return self._shrinking(
+            lambda: kernels.resample(list(map(self._upload, rasters)), regions, size)
+        )
+
+    def run(self, graph: Graph, *columns: Rows) -> list[Rows]:
+        return self._shrinking(lambda: self._padded(graph, [each[0] for each in columns])(columns))
+
+    def fetch(self, *rows: Rows) -> list[Sequence[Array]]:
+        if not (batches := [stacked(each) for each in rows if len(each)]):
+            return [() for _ in rows]
+        packed = pack(batches)
+        if self.on_gpu:
+            torch.cuda.default_stream().record_event().synchronize()
+        pieces = np.split(
+            packed.numpy(), np.cumsum([each.nbytes for each in batches[:-1]], dtype=int)
+        )
+        arrays = (
+            (
+                piece.view(np.float16).astype(np.float32) if batch.dtype == torch.half else piece
+            ).reshape(batch.shape)
+            for piece, batch in zip(pieces, batches, strict=True)
+        )
+        return [next(arrays) if len(each) else () for each in rows]
+
+    def _upload(self, raster: Raster) -> kernels.Planes:
+        if (planes := self.uploads.get(raster)) is None:
+            tensors = list(map(self._plane, raster.planes))
+            planes = self.uploads[raster] = kernels.Planes(raster, tensors)
+        return planes
+
+    def _plane(self, plane: Any) -> Tensor:
+        if isinstance(plane, np.ndarray):
+            return self.place(plane)
+        return torch.from_dlpack(plane.__dlpack__())  # PyAV refuses to be told of a stream.
+
+    def _padded(self, graph: Graph, samples: list[Tensor]) -> Padded:
+        key = graph, *(each.shape for each in samples)
+        if key not in self.padded:
+            most = max(self.batch_sizes[graph][-1] >> self.out_of_memory, 1)
+            sizes = [size for size in self.batch_sizes[graph] if size < most] + [most]
+            self.is_building = True
+            try:
+                self.padded[key] = Padded(samples, sizes, partial(self._prepare, graph))
+            finally:
+                self.is_building = False
+        return self.padded[key]
+
+    def _prepare(self, graph: Graph, inputs: list[Tensor]) -> Replay:
+        return self.record(torch.no_grad()(self.compile(graph, inputs)), inputs)
+
+    def _shrinking(self, work: Callable[[], T]) -> T:
+        """Each time that memory runs out, the largest batches are halved for good."""
+        while True:
+            try:
+                return work()
+            except torch.OutOfMemoryError:
+                self.out_of_memory += 1
+                if self.out_of_memory > MAX_HALVINGS:
+                    raise
+            log.warning("The GPU's memory ran out; going on with batches of half the size")
+            self.forget()
+            torch.cuda.empty_cache()

@@ -1,0 +1,72 @@
+"""Check a GPU back end against eager torch, and time it. Runs in a child process, since a bad
+build can leave a GPU's context unusable."""
+
+import json
+import sys
+import time
+import traceback
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from engines.arrays import Raster
+from engines.backends import Backend, open_on_gpu
+from engines.backends.builds import CHECKED
+from engines.backends.check import PERSON, PROBE, check, examples, stretched
+from engines.backends.eager import Eager
+from engines.backends.host import cut
+from engines.errors import Unusable
+from engines.geometry import MEDIUM, enlarge
+from engines.weights import Weights
+
+FRAMES, PEOPLE, ROUNDS = 8, 6, 10
+
+
+def check_resampling(backend: Backend) -> None:
+    raster = Raster.of(np.asarray(cv2.imread(str(PROBE), cv2.IMREAD_COLOR_RGB)))
+    region = enlarge(PERSON, 2)
+    (ours,), *_ = backend.fetch(backend.resample([raster], region[None], MEDIUM))
+    if cv2.absdiff(ours, cut(raster, region, MEDIUM)).max() > 2:
+        raise Unusable(f"{backend.name}'s crops differ from OpenCV's; use --backend openvino")
+
+
+def ms_per_frame(backend: Backend, reference: Backend, weights: Weights) -> float:
+    """Of the networks, with the detector on every second frame."""
+    counts = {"detect": FRAMES // 2, "describe": FRAMES * PEOPLE, "fuse": FRAMES * PEOPLE}
+    calls = {
+        graph: [backend.place(stretched(x, (counts[graph], *x.shape[1:]))) for x in inputs]
+        for graph, inputs in examples(reference, weights)
+        if graph in counts
+    }
+    seconds = []
+    for _ in range(ROUNDS):
+        start = time.perf_counter()
+        outputs = [backend.run(graph, *inputs) for graph, inputs in calls.items()]
+        backend.fetch(outputs[-1][1])
+        seconds.append(time.perf_counter() - start)
+    return 1000 * min(seconds) / FRAMES
+
+
+def trial(weights: Weights, folder: Path, name: str) -> None:
+    backend, reference = open_on_gpu(name, weights, folder), Eager(weights)
+    check_resampling(backend)
+    verdict = {
+        "difference": check(backend, reference, weights),
+        "ms_per_frame": ms_per_frame(backend, reference, weights),
+    }
+    (draft := folder / "draft").write_text(json.dumps(verdict))
+    draft.rename(folder / CHECKED)
+
+
+if __name__ == "__main__":
+    try:
+        trial(Weights(Path(sys.argv[1])), Path(sys.argv[2]), sys.argv[3])
+    except Unusable as error:
+        sys.exit(str(error))
+    except (
+        Exception
+    ) as error:  # CUDA's messages run to many lines, of which the first has the cause.
+        traceback.print_exc()
+        first, *_ = repr(error).split("\\n")
+        sys.exit(f"{first} (the rest is in {sys.argv[2]}/refused)")
