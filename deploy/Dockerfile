@@ -33,8 +33,8 @@ HEALTHCHECK --start-period=30s --interval=10s --timeout=5s --retries=6 CMD ["pyt
 ENTRYPOINT ["svp"]
 CMD ["run", "--listen", "0.0.0.0:9780"]
 
-# This release has no GPU back end: the image holds CUDA and TensorRT, and runs on the CPU.
 FROM runtime AS gpu
+# Without `video`, the driver's decoder is left out of the container.
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility,video
 COPY --from=build-gpu /opt/svp-stream /opt/svp-stream
 

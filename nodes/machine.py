@@ -38,7 +38,7 @@ def gpu_worker_threads(cameras: int, gpus: int, *, live: bool) -> list[int]:
     wanted = math.ceil(cameras / (CAMERAS_PER_GPU_WORKER if live else 1) / gpus)
     room = max(cores() * 3 // 4 // gpus, 1)  # The rest is for decoders, supervisor and AdaptNet.
     workers = max(min(gpus * min(wanted, room), cameras), 1)
-    return [max(min(cores() // workers, CORES_PER_WORKER), 1)] * workers
+    return [1 if live else 2] * workers  # A file's second thread decodes.
 
 
 def cache_folder() -> Path:

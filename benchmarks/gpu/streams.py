@@ -6,43 +6,41 @@ import time
 from collections import Counter
 from pathlib import Path
 
-import psutil
-
-from benchmarks.live import quantile_ms
+from benchmarks.live import cpu_seconds, family, quantile_ms
 from tests import rig
 
 SETTLE_SECONDS = 5
+LATENCY = "svp_frame_latency_seconds_bucket"
 COLUMNS = (
     "back end | cameras | workers | results a second | dropped | people | p50, ms | p95, ms"
     " | under 100 ms | CPU cores | supervisor's | GPU memory, GB"
 )
 
 
-def _readings(service: rig.Service) -> tuple[list, Counter]:
-    supervisor, samples = psutil.Process(service.process.pid), service.samples()
-    cpu = [sum(each.cpu_times()[:2]) for each in (supervisor, *supervisor.children())]
-    totals = Counter(seconds=time.monotonic(), cpu=sum(cpu), supervisor=cpu[0])
-    for sample in samples:
+def _totals(service: rig.Service) -> Counter:
+    supervisor, *children = family(service.process)
+    totals = Counter(seconds=time.monotonic(), supervisor=cpu_seconds([supervisor]))
+    totals["cpu"] = cpu_seconds([supervisor, *children])
+    for sample in service.samples():
         totals[sample.name, sample.labels.get("le")] += sample.value
-    return samples, totals
+    return totals
 
 
 def measure(service: rig.Service, seconds: int) -> list[object]:
-    earlier, before = _readings(service)
+    before = _totals(service)
     time.sleep(seconds)
-    later, after = _readings(service)
-    after.subtract(before)
-    lived = [*later, *(each._replace(value=-each.value) for each in earlier)]
-    frames, dropped = (after[f"svp_frames{x}_total", None] for x in ("", "_dropped"))
-    memory = [each.value for each in later if each.name == "svp_gpu_memory_bytes"]
+    (added := _totals(service)).subtract(before)
+    latencies = {float(key[1]): count for key, count in added.items() if key[0] == LATENCY}
+    frames, dropped = (added[f"svp_frames{x}_total", None] for x in ("", "_dropped"))
+    memory = [each.value for each in service.samples() if each.name == "svp_gpu_memory_bytes"]
     return [
         len(memory),
-        f"{frames / after['seconds']:,.0f}",
+        f"{frames / added['seconds']:,.0f}",
         f"{dropped / (frames + dropped):.2%}",
-        f"{after['svp_batch_size_sum', None] / frames:.1f}",
-        *(f"{quantile_ms(lived, share):.0f}" for share in (0.5, 0.95)),
-        f"{after['svp_frame_latency_seconds_bucket', '0.1'] / frames:.1%}",
-        *(f"{after[who] / after['seconds']:.2f}" for who in ("cpu", "supervisor")),
+        f"{added['svp_batch_size_sum', None] / frames:.1f}",
+        *(f"{quantile_ms(latencies, share):.0f}" for share in (0.5, 0.95)),
+        f"{latencies[0.1] / frames:.1%}",
+        *(f"{added[who] / added['seconds']:.2f}" for who in ("cpu", "supervisor")),
         f"{sum(memory) / 1e9:.1f}",
     ]
 

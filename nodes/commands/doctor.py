@@ -27,7 +27,7 @@ def examine(weights: Weights) -> Iterator[tuple[str, str]]:
     """
     yield "machine", f"{platform.platform(terse=True)}, {machine.cores()} cores"
     yield "python", platform.python_version()
-    yield from ((library, _version(library)) for library in LIBRARIES)
+    yield "libraries", ", ".join(f"{name} {_version(name)}" for name in LIBRARIES)
     yield "weights", f"{weights.digest()} in {weights.folder}"
     yield "cache", str(machine.cache_folder())
     yield from _gpus()

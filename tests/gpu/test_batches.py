@@ -40,7 +40,7 @@ def test_any_counts_come_out_in_order_and_outlast_later_batches(device, counts):
     backend, rng = Adder(device), np.random.default_rng(0)
     for (sums, bytes_), expected in [added(backend, rng, count) for count in counts]:
         odd, none, even = backend.fetch(list(bytes_), [], sums)
-        assert (odd.dtype, len(none), even.dtype) == (np.uint8, 0, np.float32)
+        assert (odd[0].dtype, len(none), even[0].dtype) == (np.uint8, 0, np.float32)
         np.testing.assert_array_equal([even, odd], expected)
     assert backend.compiled == [16, 4, 2]
 

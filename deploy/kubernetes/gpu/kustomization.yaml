@@ -1,4 +1,3 @@
-# This release has no GPU back end: the pod would hold a GPU, and run on the CPU.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:
@@ -16,5 +15,7 @@ patches:
               - name: svp
                 image: svp-stream:gpu
                 resources:
-                  requests: {nvidia.com/gpu: 1}
-                  limits: {nvidia.com/gpu: 1}
+                  requests: {nvidia.com/gpu: 1, memory: 8Gi}
+                  limits: {nvidia.com/gpu: 1, memory: 12Gi}
+                startupProbe:
+                  failureThreshold: 720 # TensorRT's engines are built first.

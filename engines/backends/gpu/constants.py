@@ -11,7 +11,7 @@ class Constants(TorchDispatchMode):
     """While it is entered, an operator on weights and constants alone runs only the first time."""
 
     def __init__(self, network: nn.Module) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.storages = set(map(_storage, [*network.parameters(), *network.buffers()]))
         self.results: dict[str, Any] = {}
 

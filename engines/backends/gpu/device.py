@@ -4,12 +4,13 @@ is also FFmpeg's, so a frame is never read before it is decoded or reused before
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils.dlpack import from_dlpack
 
 from engines.arrays import Array, Boxes, Raster, Rows, Size
 from engines.backends import Graph, Status
@@ -17,8 +18,6 @@ from engines.backends.gpu import driver, kernels
 from engines.backends.gpu.batches import Forward, Padded, Recorder, Replay, stacked, unrecorded
 
 log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 MAX_HALVINGS = 4
 
@@ -38,6 +37,11 @@ class InHalf(nn.Module):
 def pack(batches: Sequence[Tensor]) -> Tensor:
     """Start one copy of all their bytes to pinned memory."""
     return torch.cat([x.view(-1).view(torch.uint8) for x in batches]).to("cpu", non_blocking=True)
+
+
+def _unpack(piece: Array, like: Tensor) -> Sequence[Array]:
+    flat = piece.view(np.float16).astype(np.float32) if like.dtype == torch.half else piece
+    return list(flat.reshape(like.shape))
 
 
 class OnDevice:
@@ -91,16 +95,9 @@ class OnDevice:
         packed = pack(batches)
         if self.on_gpu:
             torch.cuda.default_stream().record_event().synchronize()
-        pieces = np.split(
-            packed.numpy(), np.cumsum([each.nbytes for each in batches[:-1]], dtype=int)
-        )
-        arrays = (
-            (
-                piece.view(np.float16).astype(np.float32) if batch.dtype == torch.half else piece
-            ).reshape(batch.shape)
-            for piece, batch in zip(pieces, batches, strict=True)
-        )
-        return [next(arrays) if len(each) else () for each in rows]
+        ends = np.cumsum([each.nbytes for each in batches])
+        columns = map(_unpack, np.split(packed.numpy(), ends), batches)
+        return [next(columns) if len(each) else () for each in rows]
 
     def _upload(self, raster: Raster) -> kernels.Planes:
         if (planes := self.uploads.get(raster)) is None:
@@ -111,7 +108,7 @@ class OnDevice:
     def _plane(self, plane: Any) -> Tensor:
         if isinstance(plane, np.ndarray):
             return self.place(plane)
-        return torch.from_dlpack(plane.__dlpack__())  # PyAV refuses to be told of a stream.
+        return from_dlpack(plane.__dlpack__())  # PyAV refuses to be told of a stream.
 
     def _padded(self, graph: Graph, samples: list[Tensor]) -> Padded:
         key = graph, *(each.shape for each in samples)
@@ -128,7 +125,7 @@ class OnDevice:
     def _prepare(self, graph: Graph, inputs: list[Tensor]) -> Replay:
         return self.record(torch.no_grad()(self.compile(graph, inputs)), inputs)
 
-    def _shrinking(self, work: Callable[[], T]) -> T:
+    def _shrinking(self, work: Callable[[], Any]) -> Any:
         """Each time that memory runs out, the largest batches are halved for good."""
         while True:
             try:

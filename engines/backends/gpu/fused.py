@@ -10,7 +10,7 @@ from engines.backends.gpu.kernels import depthwise
 class Fused(nn.Module):
     def __init__(self, layer: nn.Conv2d, *, relu: bool) -> None:
         super().__init__()
-        self.layer, self.relu = layer.half().to(memory_format=torch.channels_last), relu  # type: ignore[call-overload]
+        self.layer, self.relu = layer.half().to(memory_format=torch.channels_last), relu
         side, stride = layer.kernel_size[0], layer.stride[0]
         is_plain = layer.padding == (side // 2,) * 2 and layer.dilation == (1, 1)
         self.is_pointwise = is_plain and side == stride == layer.groups == 1

@@ -6,7 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from filelock import FileLock
 from torch import Tensor, nn
@@ -14,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 
 from engines.arrays import Array
 from engines.backends import Graph
-from engines.backends.check import compare, examples, stretched
+from engines.backends.check import compare, examples, outputs, stretched
 from engines.backends.eager import Eager
 from engines.backends.gpu.batches import Forward
 from engines.backends.gpu.device import InHalf, OnDevice
@@ -104,4 +103,4 @@ class TensorRt(OnDevice):
             stretched(*pair) for pair in zip(real[graph], (x.shape for x in like), strict=True)
         ]
         ours = [each.float().cpu().numpy() for each in engine(*map(self.place, inputs))]
-        compare(self.name, graph, ours, list(map(np.asarray, eager.run(graph, *inputs))))
+        compare(self.name, graph, ours, outputs(eager, graph, inputs))
