@@ -10,13 +10,13 @@ colour and a missed person count as wrong.
 
 import csv
 import json
+import subprocess
 import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from accuracy import results
 
 from engines.backends import open_backend
 from engines.geometry import areas, iou
@@ -27,6 +27,15 @@ from nodes.report import report
 from nodes.stills import StillParser
 from stream.frames import Frame
 from stream.pictures import read_picture
+from stream.results import from_json
+
+SVP = Path(sys.executable).with_name("svp")
+
+
+def results(clip):
+    with tempfile.TemporaryDirectory() as out:
+        subprocess.run([SVP, "run", f"c={next(clip.glob('video.*'))}", "--out", out], check=True)
+        return list(map(from_json, Path(out, "c/results.jsonl").read_bytes().splitlines()))
 
 
 def in_still(parser, path, whole_image):
@@ -43,14 +52,13 @@ def in_clip(clip):
     """By true track: the outfit of the product's track that follows it for longest."""
     rows = np.loadtxt(clip / "gt.txt", delimiter=",")
     outfits, followers = defaultdict(Outfit), defaultdict(list)
-    with tempfile.TemporaryDirectory() as out:
-        for result in results(clip, Path(out), []):
-            here = rows[(rows[:, 0] == result.frame + 1) & (rows[:, 6] != 0)]
-            truth = np.hstack([here[:, 2:4], here[:, 2:4] + here[:, 4:6]])
-            for person in result.people:
-                outfits[person.track].add(person)
-                if (overlaps := iou(np.array([person.box]), truth)[0]).max(initial=0) >= 0.5:
-                    followers[f"{here[overlaps.argmax(), 1]:.0f}"].append(person.track)
+    for result in results(clip):
+        here = rows[(rows[:, 0] == result.frame + 1) & (rows[:, 6] != 0)]
+        truth = np.hstack([here[:, 2:4], here[:, 2:4] + here[:, 4:6]])
+        for person in result.people:
+            outfits[person.track].add(person)
+            if (overlaps := iou(np.array([person.box]), truth)[0]).max(initial=0) >= 0.5:
+                followers[f"{here[overlaps.argmax(), 1]:.0f}"].append(person.track)
     return {true: outfits[max(tracks, key=tracks.count)] for true, tracks in followers.items()}
 
 

@@ -16,7 +16,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from nodes.colours import COLOURS
+from engines.colours import COLOURS
 from nodes.sightings import rows
 from nodes.sightings.database import FILE, connect, writing
 from nodes.sightings.outages import Span, save_span

@@ -29,8 +29,13 @@ SIDED = (
     (Part.LEFT_SHOE, Part.RIGHT_SHOE),
 )
 
-GARMENTS = (Part.UPPER_CLOTHES, Part.PANTS, Part.LEFT_SHOE, Part.RIGHT_SHOE, Part.BAG, Part.DRESS)
+CLOTHES = (Part.UPPER_CLOTHES, Part.PANTS, Part.DRESS)
+GARMENTS = (*CLOTHES, Part.LEFT_SHOE, Part.RIGHT_SHOE, Part.BAG)
 """The only parts whose colour is ever reported: never face, hair or skin."""
+
+UPPER = (Part.UPPER_CLOTHES, Part.DRESS)
+LOWER = (Part.PANTS, Part.DRESS, Part.LEFT_LEG, Part.RIGHT_LEG, Part.LEFT_SHOE, Part.RIGHT_SHOE)
+"""The parts that show a half of a person to be in view. Its colour comes from `CLOTHES` alone."""
 
 PALETTE = np.array(
     [

@@ -2,14 +2,36 @@
 
 from collections import defaultdict
 
+from engines.parts import LOWER, NAMES, UPPER, Part
 from stream.results import Person
 
 MIN_SHARE = 0.02
 """Of a person's pixels, on average, for a garment to count as seen. Shorts under a coat are small."""
-TOP_TO_DRESS = 0.3
-"""A top with less than this of the dress's area is a scarf, or a slip of the parser."""
 BAG_SHARE, BAG_FRAMES = 0.015, 0.3
 """A bag counts if it takes this share of the person in this share of their frames."""
+LEAST_CLEAR = 0.05
+"""Someone who is never clear of the crowd still has a colour."""
+
+
+class Half:
+    """The votes on the colour of the upper or the lower half."""
+
+    def __init__(self, parts: tuple[Part, ...]) -> None:
+        self.names = [NAMES[part] for part in parts]
+        self.share = 0.0
+        self.votes: defaultdict[str, float] = defaultdict(float)
+
+    def add(self, person: Person, chances: dict[str, float] | None) -> None:
+        share = sum([person.parts[name].share for name in self.names if name in person.parts])
+        self.share += share
+        # The nearer the person, and the clearer of others, the purer the pixels.
+        weight = share * (person.box[3] - person.box[1]) * max(1 - person.overlap, LEAST_CLEAR) ** 2
+        for colour, chance in (chances or {}).items():
+            self.votes[colour] += weight * chance
+
+    def colour(self, frames: int) -> str | None:
+        is_seen = self.votes and self.share >= MIN_SHARE * frames
+        return max(self.votes, key=self.votes.__getitem__) if is_seen else None
 
 
 class Outfit:
@@ -17,30 +39,28 @@ class Outfit:
 
     def __init__(self) -> None:
         self.frames = self.bag_frames = 0
-        self.shares: defaultdict[str, float] = defaultdict(float)
-        self.votes: defaultdict[str, defaultdict[str, float]] = defaultdict(
-            lambda: defaultdict(float)
-        )
+        self.dress_share = self.pants_share = 0.0
+        self.above, self.below = Half(UPPER), Half(LOWER)
 
     def add(self, person: Person) -> None:
         if not person.parts:
             return
+        bag, dress, pants = (
+            person.parts[name].share if name in person.parts else 0
+            for name in ("bag", "dress", "pants")
+        )
         self.frames += 1
-        self.bag_frames += "bag" in person.parts and person.parts["bag"].share >= BAG_SHARE
-        for name, part in person.parts.items():
-            self.shares[name] += part.share
-            if part.color:
-                # The nearer the person, the purer the garment's pixels.
-                self.votes[name][part.color] += part.share * (person.box[3] - person.box[1])
+        self.bag_frames += bag >= BAG_SHARE
+        self.dress_share += dress
+        self.pants_share += pants
+        self.above.add(person, person.upper_colors)
+        self.below.add(person, person.lower_colors)
 
     @property
     def dress(self) -> bool | None:
         """A dress or a skirt."""
-        return (
-            self.shares["dress"] > self.shares["pants"] and self._is_seen("dress")
-            if self.frames
-            else None
-        )
+        least = max(self.pants_share, MIN_SHARE * self.frames)
+        return self.dress_share > least if self.frames else None
 
     @property
     def bag(self) -> bool | None:
@@ -48,17 +68,8 @@ class Outfit:
 
     @property
     def upper(self) -> str | None:
-        """The colour of the top or, where there is next to none, of the dress."""
-        has_top = self.shares["upper-clothes"] >= TOP_TO_DRESS * self.shares["dress"]
-        return self._colour("upper-clothes" if has_top else "dress")
+        return self.above.colour(self.frames)
 
     @property
     def lower(self) -> str | None:
-        return self._colour("dress" if self.dress else "pants")
-
-    def _is_seen(self, garment: str) -> bool:
-        return self.shares[garment] >= MIN_SHARE * self.frames
-
-    def _colour(self, garment: str) -> str | None:
-        votes = self.votes[garment]
-        return max(votes, key=votes.__getitem__) if votes and self._is_seen(garment) else None
+        return self.below.colour(self.frames)

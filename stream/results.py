@@ -21,7 +21,7 @@ class PartShare(Struct, omit_defaults=True):
     color: str | None = None
 
 
-class Person(Struct, kw_only=True):
+class Person(Struct, kw_only=True, omit_defaults=True):
     track: int
     box: Corners
     score: float
@@ -31,6 +31,11 @@ class Person(Struct, kw_only=True):
     small: bool
     """Too small for parts: only the mask's outline means anything."""
     parts: dict[str, PartShare]
+    upper_colors: dict[str, float] | None = None
+    lower_colors: dict[str, float] | None = None
+    """The likely names of each half's colour, with their probabilities."""
+    overlap: float = 0.0
+    """The most of the box that any one other person's box covers."""
 
 
 class Result(Struct, kw_only=True):
@@ -54,7 +59,7 @@ def encode_mask(labels: Pixels) -> str:
         cv2.IMWRITE_PNG_STRATEGY,
         cv2.IMWRITE_PNG_STRATEGY_RLE,
         cv2.IMWRITE_PNG_FILTER,
-        cv2.IMWRITE_PNG_FILTER_UP,
+        cv2.IMWRITE_PNG_FILTER_NONE,
     ]
     return base64.b64encode(cv2.imencode(".png", labels, options)[1].tobytes()).decode()
 

@@ -32,7 +32,8 @@ def config(*, camera="yard", zones=None, lines=None, rules=None, **rest):
 def person(track, x, y, top=None):
     box = (1000 * x - 30, 1000 * y - 200, 1000 * x + 30, 1000 * y)
     parts = {"upper-clothes": PartShare(0.4, top)}
-    return Person(track=track, box=box, score=1, mask="", mask_box=box, small=False, parts=parts)
+    worn = {"parts": parts, "upper_colors": top and {top: 1}}
+    return Person(track=track, box=box, score=1, mask="", mask_box=box, small=False, **worn)
 
 
 class Stage:

@@ -1,13 +1,12 @@
-"""Colours, redaction, ignored areas, previews and thumbnails, on the real pipeline."""
+"""Infrared, redaction, ignored areas, previews and thumbnails, on the real pipeline."""
 
 import cv2
 import numpy as np
 import pytest
 
 from engines.arrays import Size
+from engines.namer import is_monochrome
 from engines.weights import Weights
-from nodes.clothing import Outfit
-from nodes.colours import COLOURS, is_monochrome, name_pixels
 from nodes.detect import DEFAULT_PIXELS, DEFAULT_THRESHOLD, Detections
 from nodes.redact import Redactor, to_cells
 from nodes.worker.models import Models
@@ -16,7 +15,6 @@ from nodes.worker.scene import Scene
 from nodes.worker.views import Views
 from stream.frames import Frame
 from stream.messages import StartCamera
-from stream.results import PartShare, Person
 from stream.source import parse_source
 from tests import rig
 
@@ -61,45 +59,14 @@ def surest(views):
     return max(views.parsed.result.people, key=lambda person: (not person.small, person.score))
 
 
-def test_each_basic_colour_gets_its_name():
-    swatches = {
-        "black": (25, 25, 30), "grey": (125, 128, 130), "white": (235, 235, 228), "red": (190, 30, 40),
-        "orange": (240, 130, 30), "yellow": (235, 215, 50), "green": (50, 130, 60), "blue": (50, 80, 140),
-        "purple": (110, 50, 150), "pink": (240, 160, 190), "brown": (115, 75, 45),
-    }  # fmt: skip
-    named = name_pixels(np.array([list(swatches.values())], np.uint8))[0]
-    assert [COLOURS[index] for index in named] == list(swatches)
-
-
 def test_an_infrared_picture_has_parts_and_no_colours(play):
     grey = np.dstack([cv2.cvtColor(rig.demo_pictures()[0], cv2.COLOR_RGB2GRAY)] * 3)
     assert is_monochrome(cv2.add(grey, (6, 0, 9, 0)))
     assert not is_monochrome(rig.demo_pictures()[0])
-    parts = surest(play([grey])).parts
-    assert "upper-clothes" in parts
-    assert {part.color for part in parts.values()} == {None}
-
-
-def test_an_outfit_is_voted_and_starts_unknown():
-    def seen(**parts):
-        shares = {name.replace("_", "-"): PartShare(*part) for name, part in parts.items()}
-        return Person(
-            track=1,
-            box=(0, 0, 40, 100),
-            score=1,
-            mask="",
-            mask_box=(0, 0, 1, 1),
-            small=not parts,
-            parts=shares,
-        )
-
-    outfit = Outfit()
-    outfit.add(seen())
-    assert (outfit.upper, outfit.lower, outfit.bag, outfit.dress) == (None,) * 4
-    for colour in ("red", "brown", "red"):
-        outfit.add(seen(upper_clothes=(0.4, colour), pants=(0.3, "blue"), bag=(0.05, "black")))
-    outfit.add(seen(dress=(0.7, "green")))
-    assert (outfit.upper, outfit.lower, outfit.bag, outfit.dress) == ("red", "blue", True, False)
+    person = surest(play([grey]))
+    assert "upper-clothes" in person.parts
+    assert {part.color for part in person.parts.values()} == {None}
+    assert (person.upper_colors, person.lower_colors) == (None, None)
 
 
 @pytest.mark.parametrize("target", ["heads", "people"])

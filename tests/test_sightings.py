@@ -63,8 +63,9 @@ def frame(seconds, *numbers, upper="red", camera="door", timed=True):
         "bag": PartShare(0.1),
     }
     box = (0, 0, 40, 100)
+    worn = {"parts": parts, "upper_colors": upper and {upper: 1}, "lower_colors": {"blue": 1}}
     people = [
-        Person(track=n, box=box, score=1, mask="", mask_box=box, small=False, parts=parts)
+        Person(track=n, box=box, score=1, mask="", mask_box=box, small=False, **worn)
         for n in numbers
     ]
     return Result(

@@ -6,6 +6,7 @@ from pathlib import Path
 import typer
 
 from engines.training.box_labels import label_boxes
+from engines.training.colours import rebuild_namer
 from engines.training.garment_labels import label_garments
 from engines.training.part_labels import label_parts
 from engines.training.shipped import DETECTOR, SVP, rebuild_detector, rebuild_svp
@@ -37,6 +38,12 @@ def detector(data: Path, work: Path, steps: int = DETECTOR.steps) -> None:
 def svp(data: Path, work: Path, length: float = 1) -> None:
     """Train the parser, the flow head and the fusion into WORK/weights. LENGTH scales the steps."""
     rebuild_svp(data, work, SVP.scaled(length))
+
+
+@app.command()
+def colours(data: Path, work: Path) -> None:
+    """Train the colour namer into WORK/weights, on the shipped parser's garments."""
+    rebuild_namer(data, work)
 
 
 logging.basicConfig(format="%(asctime)s %(message)s")

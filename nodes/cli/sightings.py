@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 from typer import Argument, Context, Option
 
+from engines.colours import COLOURS
 from nodes.cli.options import Overwrite
 
-COLOURS = "black, grey, white, red, orange, yellow, green, blue, purple, pink or brown"
 TIMES = "2027-01-02, 2027-01-02T08:00Z, 08:00, yesterday, or 2h for two hours ago"
 
 State = Annotated[
@@ -21,7 +21,7 @@ Camera = Annotated[str | None, Option(metavar="NAME", help="Seen by this camera.
 Zone = Annotated[str | None, Option(metavar="NAME", help="Stood in this zone.")]
 Since = Annotated[str | None, Option(metavar="TIME", help=f"Such as {TIMES}.")]
 Until = Annotated[str | None, Option(metavar="TIME", help="As --since. A day counts in full.")]
-Upper = Annotated[str | None, Option(metavar="COLOUR", help=f"Of the top: {COLOURS}.")]
+Upper = Annotated[str | None, Option(metavar="COLOUR", help=f"Of the top: {', '.join(COLOURS)}.")]
 Lower = Annotated[str | None, Option(metavar="COLOUR", help="Of the trousers, skirt or dress.")]
 Bag = Annotated[bool | None, Option("--bag/--no-bag", help="With a bag, or without.")]
 Held = Annotated[bool, Option("--held", help="Only those on hold.")]

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, Any, get_args
+from typing import IO, Any
 
 from pydantic import ValidationError
 
+from engines.colours import COLOURS
 from nodes.config.file import explain, nearest
-from nodes.config.model import Colour
 from nodes.machine import default_state_folder
 from nodes.sightings import formats
 from nodes.sightings.query import MAX_LIMIT, Query
@@ -72,7 +72,7 @@ def read_query(options: Mapping[str, Any], **defaults: Any) -> Query:
         fault = explain(error, Query)
     match fault.key:
         case ["upper" | "lower" as name]:
-            cure = nearest(given[name].lower(), list(get_args(Colour)))
+            cure = nearest(given[name].lower(), list(COLOURS))
             raise BadInput(f"--{name}: {given[name]!r} is not one of the colours; {cure}")
         case []:
             raise BadInput("--since is later than --until; swap them")

@@ -22,6 +22,7 @@ from pydantic import (
     model_validator,
 )
 
+from engines.colours import Colour
 from nodes.config.defaults import DETECTOR_SIZE, THRESHOLD
 from stream.errors import BadInput
 from stream.names import escaped
@@ -119,9 +120,6 @@ Unit: TypeAlias = Annotated[float, Field(ge=0, le=1)]
 Point: TypeAlias = tuple[Unit, Unit]
 Polygon: TypeAlias = Annotated[list[Point], Field(min_length=3, max_length=200)]
 Line: TypeAlias = Annotated[tuple[Point, Point], AfterValidator(_check_line)]
-Colour: TypeAlias = Literal[
-    "black", "grey", "white", "red", "orange", "yellow", "green", "blue", "purple", "pink", "brown"
-]
 LocalTime: TypeAlias = Annotated[
     time,
     BeforeValidator(lambda text: "00:00" if text == "24:00" else text),

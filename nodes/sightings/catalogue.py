@@ -11,9 +11,9 @@ import math
 import sqlite3
 from collections.abc import Iterable
 from itertools import product
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
-from nodes.config.model import Colour
+from engines.colours import COLOURS
 from nodes.sightings.query import Query, Sighting
 
 ANY = ""
@@ -31,7 +31,7 @@ class Divider(NamedTuple):
     is_long: bool
 
 
-_COLOURS = (None, *sorted(get_args(Colour)))
+_COLOURS = (None, *sorted(COLOURS))
 NUMBERS = {
     Divider(*values): number
     for number, values in enumerate(product(_COLOURS, _COLOURS, (None, False, True), (False, True)))

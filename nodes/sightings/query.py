@@ -6,7 +6,8 @@ from typing import Any, Self
 from msgspec import Struct
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from nodes.config.model import Colour, Name, Section
+from engines.colours import Colour
+from nodes.config.model import Name, Section
 from nodes.sightings.times import parse_time
 
 SCHEMA = 1

@@ -1,14 +1,13 @@
 """The service as a whole: probes, metrics and its configuration."""
 
 from importlib.metadata import version
-from typing import get_args
 
 from aiohttp import web
 from msgspec import Struct
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
+from engines.colours import COLOURS
 from engines.parts import NAMES, PALETTE
-from nodes.config.model import Colour
 from nodes.web.routes import Routes
 from nodes.web.service import Service
 
@@ -61,7 +60,7 @@ def show_status(service: Service) -> Status:
         version("svp-stream"),
         *service.ask(lambda: (supervisor.is_ready, supervisor.backend, supervisor.precision)),
         needs_restart=service.site.needs_restart,
-        colours=list(get_args(Colour)),
+        colours=list(COLOURS),
         parts={
             name: f"#{bytes(rgb).hex()}" for name, rgb in zip(NAMES[1:], PALETTE[1:], strict=True)
         },

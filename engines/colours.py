@@ -1,0 +1,8 @@
+"""The eleven basic colour names. The command's help reads them, so nothing heavy is imported."""
+
+from typing import Literal, TypeAlias, get_args
+
+Colour: TypeAlias = Literal[
+    "black", "grey", "white", "red", "orange", "yellow", "green", "blue", "purple", "pink", "brown"
+]
+COLOURS: tuple[Colour, ...] = get_args(Colour)
