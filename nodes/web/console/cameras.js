@@ -1,18 +1,9 @@
 // The cameras page: each one's health, and adding, changing and removing them.
 
 import { get, poll, route, send } from "./api.js";
+import { connectionFields } from "./connection.js";
 import { el, fill, heading, keyedList, link, table, toast } from "./dom.js";
-import {
-  action,
-  button,
-  confirmed,
-  dialog,
-  field,
-  input,
-  number,
-  select,
-  valuesOf,
-} from "./forms.js";
+import { button, confirmed, dialog, field, input, number, select } from "./forms.js";
 import { milliseconds, noCameras, stateBadge } from "./health.js";
 import { capitalised } from "./words.js";
 
@@ -24,16 +15,8 @@ const FIGURES = {
   Frames: (health) => health.frames.toLocaleString(),
   Dropped: (health) => health.dropped.toLocaleString(),
 };
-const REDACTIONS = [
-  ["none", "Nothing"],
-  ["heads", "Heads"],
-  ["people", "Whole people"],
-];
-const THUMBNAILS = [
-  ["blurred", "Head blurred"],
-  ["clear", "Clear"],
-  ["none", "Not stored"],
-];
+const REDACTIONS = Object.entries({ none: "Nothing", heads: "Heads", people: "Whole people" });
+const THUMBNAILS = Object.entries({ blurred: "Head blurred", clear: "Clear", none: "Not stored" });
 
 export default function cameras(page) {
   const rows = el("tbody");
@@ -118,47 +101,6 @@ function edit(camera, refresh) {
       await refresh();
     },
   );
-}
-
-function connectionFields(camera) {
-  const placeholder = camera && "Unchanged";
-  const url = input("url", "", {
-    required: !camera,
-    inputmode: "url",
-    placeholder: placeholder ?? "rtsp://…",
-  });
-  return [
-    field(
-      "Address",
-      url,
-      camera ? `Now ${camera.source}` : "The camera's substream is enough, and costs far less.",
-    ),
-    el(
-      "div.row",
-      field("User", input("user", "", { placeholder })),
-      field(
-        "Password",
-        input("password", "", { placeholder, type: "password", autocomplete: "new-password" }),
-      ),
-    ),
-    connectionTest(),
-  ];
-}
-
-function connectionTest() {
-  const verdict = el("output");
-  const say = (text, tone) => Object.assign(verdict, { value: text, className: tone });
-  const test = async (control) => {
-    const { url, user, password } = valuesOf(control.form);
-    if (!url) throw new Error("Enter the address to test.");
-    say("Connecting…", "muted");
-    const found = await send("POST", route`connection-test`, { url, user, password });
-    if (!found.ok) throw new Error(found.problem);
-    const rate = found.fps ? `, ${Math.round(found.fps)} fps` : "";
-    say(`It works: ${found.codec}, ${found.width}×${found.height}${rate}`, "good");
-  };
-  const onclick = action(test, (problem) => say(capitalised(problem), "bad"));
-  return el("div.test", el("button", { type: "button", onclick }, "Test connection"), verdict);
 }
 
 function settingsFields({ redact, thumbnails, max_fps, threshold, detector_size, recorder_url }) {

@@ -17,22 +17,15 @@ import {
 import { capitalised, duration, outfit, people } from "./words.js";
 
 const DAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
-const EVENTS = [
-  ["enter", "Someone enters"],
-  ["leave", "Someone leaves"],
-  ["dwell", "Someone stays in"],
-  ["count", "People gather in"],
-  ["cross", "Someone crosses"],
-];
-const DIRECTIONS = [
-  ["", "Either way"],
-  ["left", "To the left"],
-  ["right", "To the right"],
-];
-const UNKNOWNS = [
-  ["report", "Report"],
-  ["ignore", "Stay quiet"],
-];
+const EVENTS = Object.entries({
+  enter: "Someone enters",
+  leave: "Someone leaves",
+  dwell: "Someone stays in",
+  count: "People gather in",
+  cross: "Someone crosses",
+});
+const DIRECTIONS = Object.entries({ "": "Either way", left: "To the left", right: "To the right" });
+const UNKNOWNS = Object.entries({ report: "Report", ignore: "Stay quiet" });
 const CLOTHING = { wearing: "Only people wearing", not_wearing: "Only people not wearing" };
 const NEW_RULE = { seconds: 30, at_least: 1, cooldown_seconds: 0, schedule: [], armed: true };
 

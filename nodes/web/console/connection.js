@@ -1,0 +1,47 @@
+// A camera's address and login, and the button that tries them.
+
+import { route, send } from "./api.js";
+import { el } from "./dom.js";
+import { action, field, input, valuesOf } from "./forms.js";
+import { capitalised } from "./words.js";
+
+export function connectionFields(camera) {
+  const placeholder = camera && "Unchanged";
+  const url = input("url", "", {
+    required: !camera,
+    inputmode: "url",
+    placeholder: placeholder ?? "rtsp://…",
+  });
+  return [
+    field(
+      "Address",
+      url,
+      camera ? `Now ${camera.source}` : "The camera's substream is enough, and costs far less.",
+    ),
+    el(
+      "div.row",
+      field("User", input("user", "", { placeholder })),
+      field(
+        "Password",
+        input("password", "", { placeholder, type: "password", autocomplete: "new-password" }),
+      ),
+    ),
+    connectionTest(),
+  ];
+}
+
+function connectionTest() {
+  const verdict = el("output");
+  const say = (text, tone) => Object.assign(verdict, { value: text, className: tone });
+  const test = async (control) => {
+    const { url, user, password } = valuesOf(control.form);
+    if (!url) throw new Error("Enter the address to test.");
+    say("Connecting…", "muted");
+    const found = await send("POST", route`connection-test`, { url, user, password });
+    if (!found.ok) throw new Error(found.problem);
+    const rate = found.fps ? `, ${Math.round(found.fps)} fps` : "";
+    say(`It works: ${found.codec}, ${found.width}×${found.height}${rate}`, "good");
+  };
+  const onclick = action(test, (problem) => say(capitalised(problem), "bad"));
+  return el("div.test", el("button", { type: "button", onclick }, "Test connection"), verdict);
+}
