@@ -64,7 +64,7 @@ class Background:
             self.mean, self.unseen = np.zeros(small.shape, np.float32), np.ones_like(free)
             self.updates, epoch = 0, epoch + 1
         self.updates, self.updated_at = self.updates + 1, seconds
-        if (first_seen := free & self.unseen).any():
+        if (first_seen := cv2.bitwise_and(free, self.unseen)).any():
             cv2.accumulateWeighted(small, self.mean, 1, first_seen)
             self.unseen ^= first_seen
         cv2.accumulateWeighted(small, self.mean, 1 / min(self.updates, MEMORY_UPDATES), free)

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -154,24 +155,30 @@ class Svp:
             lambda each: (each.subject.crop.size, bool(each.subject.crop.window)),
         )
 
-    def collect(self, fused: Sequence[Fused], also: Rows = ()) -> tuple[list[Parse], list[Array]]:
+    def collect(
+        self, fused: Sequence[Fused], also: Rows = ()
+    ) -> tuple[dict[Crop, Parse], Sequence[Array]]:
         """The parses, and whatever else can come back from a GPU in the same copy."""
+        if not fused and not len(also):
+            return {}, ()
         groups = grouped(fused, lambda each: each.crop.size).values()
         others, *columns = self.backend.fetch(
             also,
             *([each.pixels for each in group] for group in groups),
             *([each.labels for each in group] for group in groups),
         )
-        parses = {
-            each.crop: Parse(each.crop, *arrays, partial(self._logits, each.logits))  # type: ignore[call-arg]
-            for group, pixels, labels in zip(groups, columns, columns[len(groups) :], strict=False)
-            for each, *arrays in zip(group, pixels, labels, strict=True)
-        }
-        return [parses[each.crop] for each in fused], list(others)
+        pixels, labels = chain(*columns[: len(groups)]), chain(*columns[len(groups) :])
+        return {
+            each.crop: Parse(
+                each.crop, next(pixels), next(labels), partial(self._logits, each.logits)
+            )
+            for each in chain(*groups)
+        }, others
 
     def alone(self, subjects: Sequence[Subject]) -> list[Parse]:
         """All three steps, for the people of one frame."""
-        return self.collect(self.fuse(self.describe(subjects)))[0]
+        parses, _ = self.collect(self.fuse(self.describe(subjects)))
+        return [parses[each.crop] for each in subjects]
 
     def _describe(self, subjects: list[Subject]) -> list[Described]:
         crops, rasters, heads, _ = zip(*subjects, strict=True)

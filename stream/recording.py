@@ -61,7 +61,7 @@ def read_recording(
         aspect, clock = pixel_aspect(stream), MediaClock()
         clock.restart(float(stream.guessed_rate or 0))
         asked = time.monotonic()
-        for decoded in _decode(container, stream, damage):
+        for decoded in decode(container, stream, damage):
             try:
                 seconds, image = clock.tick(stamp_seconds(decoded, stream)), Image(decoded, aspect)
             except Failure as error:
@@ -95,7 +95,7 @@ def _cause(path: Path, error: Exception) -> str:
     return "it is not a video, or its header is missing; check that a player shows it"
 
 
-def _decode(
+def decode(
     container: InputContainer, stream: av.VideoStream, damage: list[str]
 ) -> Iterator[av.VideoFrame]:
     """All that can be decoded. What went wrong on the way is added to `damage`."""

@@ -86,7 +86,7 @@ class OpenVino(OnHost):
             request = self._compile(graph, *shapes)
         tensors = {i: ov.Tensor(np.ascontiguousarray(each), True) for i, each in enumerate(inputs)}
         # The public `infer` only converts its arguments, which takes a fifth of a small graph's time.
-        outputs = super(ov.InferRequest, request).infer(tensors, False, False)
+        outputs = super(ov.InferRequest, request).infer(tensors, False, False)  # type: ignore[misc]
         idle.put(request)
         return tuple(outputs.values())
 

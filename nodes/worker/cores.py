@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import islice
 from queue import Empty, SimpleQueue
 from threading import Event
 
@@ -18,7 +19,7 @@ from stream.frames import Frame
 AHEAD = 3
 """A file's runs of frames that are under way at once. It is fixed, because it decides on which
 frame a new head takes over, and that must not depend on the machine."""
-MAX_RUN, RUN_PIXELS = 6, 12_000_000
+MAX_RUN, RUN_PIXELS = 10, 8_000_000
 """A network is up to twice as fast when it is called again at once, so a file's frames go through
 each step in runs. Large frames come in shorter ones, to spare memory."""
 BACKLOG = 4
@@ -26,17 +27,9 @@ BACKLOG = 4
 
 
 def runs(frames: Iterator[Frame]) -> Iterator[list[Frame]]:
-    run: list[Frame] = []
-    try:
-        for frame in frames:
-            run.append(frame)
-            if len(run) == MAX_RUN or len(run) * math.prod(frame.size) >= RUN_PIXELS:
-                yield run
-                run = []
-    except Failure:
-        yield run
-        raise
-    yield run
+    for first in frames:
+        length = min(math.ceil(RUN_PIXELS / math.prod(first.size)), MAX_RUN)
+        yield [first, *islice(frames, length - 1)]
 
 
 @dataclass(frozen=True)
@@ -75,20 +68,24 @@ class Cores:
     def every(self, scene: Scene, frames: Iterator[Frame]) -> Iterator[Parsed]:
         """A file's results, in order. Each core carries a run of its frames through all steps."""
         pending: deque[Future[list[Parsed]]] = deque()
-        before, failure = None, None
-        try:
-            for run in filter(None, runs(frames)):
-                shots, own = list(map(scene.shot, run)), Progress()
-                pending.append(self.pool.submit(self._carry, shots, before, own))
-                before = own
-                if len(pending) == AHEAD:
-                    yield from pending.popleft().result()
-        except Failure as error:  # It waits until the frames before it have come out.
-            failure = error
+        before, failures = None, list[Failure]()
+
+        def readable() -> Iterator[Frame]:
+            try:
+                yield from frames
+            except Failure as failure:  # It waits until the frames before it have come out.
+                failures.append(failure)
+
+        for run in runs(readable()):
+            shots, own = list(map(scene.shot, run)), Progress()
+            pending.append(self.pool.submit(self._carry, shots, before, own))
+            before = own
+            if len(pending) == AHEAD:
+                yield from pending.popleft().result()
         for future in pending:
             yield from future.result()
-        if failure:
-            raise failure
+        if failures:
+            raise failures[0]
 
     def _serve(self) -> None:
         batch = list(self._waiting())

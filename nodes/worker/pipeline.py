@@ -5,6 +5,7 @@ the backbone, and `finish` fuses them. The first and the last take a camera's fr
 they work in waves of one frame a camera. Each asks the back end once for all that a wave needs.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +18,7 @@ from engines.arrays import Array, Picture, Raster, Rows, Size
 from engines.geometry import fit_area
 from nodes import motion
 from nodes.background import Still, view_size
-from nodes.batches import by_kind, grouped, waves
+from nodes.batches import by_kind, waves
 from nodes.cadence import Plan
 from nodes.detect import Detections, detect, find_people, sift
 from nodes.redact import FAINT_SCORE
@@ -69,7 +70,7 @@ class Pipeline:
         self.hub, self.backend, self.svp = models.hub, models.backend, Svp(models.backend)
 
     def run(self, shots: Sequence[Shot]) -> list[Parsed]:
-        """A camera's results are in order, but may come between those of others."""
+        """Each camera's results are in order."""
         return self.finish(self.describe(self.follow(shots)))
 
     def one(self, scene: Scene, frame: Frame) -> Parsed:
@@ -79,36 +80,35 @@ class Pipeline:
         return [each for wave in waves(shots, lambda s: s.scene) for each in self._follow(wave)]
 
     def describe(self, batch: Sequence[Followed]) -> list[Cropped]:
-        with timing("parse", *(each.look.shot.frame for each in batch)):
+        with timing("parse", *(each.shot.frame for each in batch)):
             described = iter(self.svp.describe([s for each in batch for s in each.subjects()]))
             return [Cropped(each, list(islice(described, len(each.crops)))) for each in batch]
 
     def finish(self, batch: Sequence[Cropped]) -> list[Parsed]:
-        in_waves = waves(batch, lambda each: each.followed.look.shot.scene)
-        followed = [each.followed for wave in in_waves for each in wave]
-        with timing("fuse", *(each.look.shot.frame for each in followed)):
+        frames = [each.followed for each in batch]
+        with timing("fuse", *(each.shot.frame for each in frames)):
             fused = [
                 crop
-                for wave in in_waves
+                for wave in waves(batch, lambda each: each.followed.shot.scene)
                 for crop in self.svp.fuse([crop for each in wave for crop in each.described])
             ]
-            peopled = [each.look.shot.raster for each in followed if each.crops]
-            collected = self.svp.collect(fused, self._whole(peopled, OVERVIEW)) if fused else ()
-        parses, overviews = map(iter, collected or ([], []))
-        batches = [len(group) for group in grouped(fused, lambda each: each.crop.size).values()]
+            peopled = [each.shot.raster for each in frames if each.crops]
+            parses, pictures = self.svp.collect(fused, self._whole(peopled, OVERVIEW))
+        overviews = dict(zip(peopled, pictures, strict=True))
+        batches = list(Counter(crop.size for crop in parses).values())
         return [
             Parsed(
-                camera=each.look.shot.scene.order.camera,
-                frame=each.look.shot.frame,
+                camera=each.shot.scene.order.camera,
+                frame=each.shot.frame,
                 detections=each.detections,
                 ignored=each.ignored,
-                parses=list(islice(parses, len(each.crops))),
+                parses=[parses[crop] for crop in each.crops],
                 still=each.still,
-                glance=each.look.glance,
-                overview=next(overviews) if each.crops else None,
-                batches=[] if index else batches,
+                glance=each.glance,
+                overview=overviews.get(each.shot.raster),
+                batches=batches if each is frames[0] else [],
             )
-            for index, each in enumerate(followed)
+            for each in frames
         ]
 
     def _follow(self, wave: list[Shot]) -> list[Followed]:

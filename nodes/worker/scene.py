@@ -40,14 +40,15 @@ class Look(NamedTuple):
 class Followed:
     """A frame whose people are known."""
 
-    look: Look
+    shot: Shot
+    glance: Array | None
     detections: Detections
     ignored: list[Tracked]
     crops: list[Crop]
     still: Still
 
     def subjects(self) -> list[Subject]:
-        _, _, raster, heads = self.look.shot
+        _, _, raster, heads = self.shot
         return [Subject(crop, raster, heads["parser"], self.still.raster) for crop in self.crops]
 
 
@@ -97,7 +98,9 @@ class Scene:
             self.background.update(look.view, size, occupied, seconds)
         ignored = [each for each in people if self._is_ignored(each, size)]
         crops = self.windows.slide([each for each in people if each not in ignored], seconds)
-        return Followed(look, self.detections, ignored, crops, self.background.still)
+        return Followed(
+            look.shot, look.glance, self.detections, ignored, crops, self.background.still
+        )
 
     def _people(self, plan: Plan, seconds: float, size: Size) -> list[Tracked]:
         if not self.tracker.tracks and self.likely.scores.max(initial=0) < self.order.threshold:
