@@ -27,6 +27,12 @@ class Packed(Struct, frozen=True):
         return np.load(io.BytesIO(self.data), allow_pickle=False)
 
 
+Network: TypeAlias = Literal["detector", "parser"]
+HeadSet: TypeAlias = dict[Network, list[Packed]]
+"""A camera's adapted heads, each as its layers' kernels and biases. One left out is the base head."""
+TeacherStatus: TypeAlias = Literal["off", "loading", "ready", "missing"]
+
+
 class Tagged(Struct, tag=True):
     pass
 
@@ -53,6 +59,8 @@ class Launch(Tagged, kw_only=True):
     live: bool = False
     device: str = "cpu"
     """AdaptNet's, as torch names it."""
+    teacher: bool = False
+    cpu_share: float = 1
 
 
 class StartCamera(Tagged, kw_only=True):
@@ -74,7 +82,7 @@ class StartCamera(Tagged, kw_only=True):
     after_seconds: float | None = None
     """The media time that a camera had reached before it was started again."""
     first_track: int = 1
-    head: list[Packed] | None = None
+    heads: HeadSet = {}
     fingerprint: str | None = None
     """On a cluster: that of the source on the supervisor's machine."""
 
@@ -84,15 +92,21 @@ class StopCamera(Tagged):
 
 
 class Head(Tagged):
-    """The parser head that a camera is to use from now on; None is the base head."""
+    """The heads that a camera is to use from now on."""
 
     camera: str
-    weights: list[Packed] | None
+    heads: HeadSet
     generation: int = 0
 
 
 class Resume(Tagged):
     """AdaptNet has dealt with a sample that was waiting."""
+
+    camera: str
+
+
+class Invite(Tagged):
+    """It is a live camera's turn to send AdaptNet a sample."""
 
     camera: str
 
@@ -117,6 +131,7 @@ class Heartbeat(Tagged):
     gpu_bytes: int | None = None
     out_of_memory: int = 0
     """How often the GPU's has run out since this child started."""
+    teacher: TeacherStatus = "off"
 
 
 class CameraStatus(Tagged, kw_only=True):
@@ -187,17 +202,37 @@ class Refused(Tagged):
     error: str
 
 
+class SampledCrop(Struct, kw_only=True):
+    track: int
+    pixels: Packed
+    logits: Packed
+    """Its fused parse."""
+    still: Packed
+    """The same crop of the still background, as RGBA."""
+    still_detail: float
+    """That background's resolution over the crop's."""
+
+
+class SampledFrame(Struct, kw_only=True):
+    view: Packed
+    """As the detector sees it."""
+    picture: Packed
+    """As the teacher is to see it."""
+    tracked: dict[int, list[float]]
+    """The boxes that were reported, by track, in the view's pixels."""
+    threshold: float
+
+
 class Sample(Tagged, kw_only=True):
-    """One person's crop and its fused parse. It is never written to disk."""
+    """What AdaptNet gets of one frame. It is never written to disk."""
 
     camera: str
-    track: int
-    crop: Packed
-    labels: Packed
-    probability: Packed
-    """Of each pixel's own label."""
+    scene: int
+    """It rises when the scene changes."""
     waiting: bool
     """A file's camera waits for `Resume`, so that its runs repeat exactly."""
+    crops: list[SampledCrop] = []
+    frame: SampledFrame | None = None
 
 
 # From AdaptNet.
@@ -205,10 +240,13 @@ class Sample(Tagged, kw_only=True):
 
 class Update(Tagged, kw_only=True):
     camera: str
-    outcome: Literal["accepted", "rejected"]
-    serving_error: float
-    candidate_error: float
-    weights: list[Packed] | None
+    network: Network | None
+    """None: both, as the scene has changed."""
+    outcome: Literal["accepted", "rejected", "rolled_back"]
+    serving_error: float | None = None
+    candidate_error: float | None = None
+    heads: HeadSet | None
+    """All that serve from now on, unless nothing has changed."""
     generation: int = 0
     """That of the `Head` that it descends from."""
 
@@ -219,6 +257,7 @@ Message: TypeAlias = (
     | StopCamera
     | Head
     | Resume
+    | Invite
     | Watch
     | Preview
     | Thumbnail

@@ -65,6 +65,9 @@ class Metrics:
         self.updates = counter(
             "adapt_updates_total", "Updates of a camera's head.", "camera", "outcome"
         )
+        self.no_teacher = gauge(
+            "adapt_teacher_missing", "1 while AdaptNet cannot load its teacher."
+        )
         self.cache_hits = counter(
             "cache_hits_total", "Earlier crops taken from the window's cache."
         )

@@ -124,9 +124,7 @@ def store_bag_head(state, camera):
     weights = list(map(Packed.of, [*layers, (bias + 100 * is_bag).astype(np.float32)]))
     heads = Heads(state, camera, Weights().digest())
     heads.record(
-        Update(
-            camera=camera, outcome="accepted", serving_error=1, candidate_error=0, weights=weights
-        )
+        Update(camera=camera, network="parser", outcome="accepted", heads={"parser": weights})
     )
     heads.freeze(True)
 

@@ -1,114 +1,184 @@
-"""AdaptNet: its selection, its gate, its stored heads, and the whole loop on a file."""
+"""AdaptNet on site: its labels, its gate, its falling back, and the whole loop as users run it."""
 
 import json
+import os
 
+import cv2
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from engines.adaptnet.gate import Tuner
-from engines.adaptnet.selection import ConfidentFrame
-from engines.geometry import SMALL, crop, enlarge
-from engines.weights import Weights, flat
-from nodes.detect import OwnDetector, detect
-from nodes.state.heads import KEPT_HEADS, Heads
+from engines.adaptnet.boxes import KEPT_FRAMES, BoxCourse
+from engines.adaptnet.gate import Roles, judge
+from engines.adaptnet.outlines import OutlineCourse, background_evidence
+from engines.parts import Part
+from engines.weights import Weights
+from nodes.adapt.learner import School
+from nodes.state.heads import Heads
+from nodes.worker.models import Models
 from stream.messages import Packed, Update
 from tests import rig
+from tests.adapt_rig import Camera, RememberingTeacher, leaning, spoilt
+
+NETWORKS = ("detector", "parser")
 
 
 @pytest.fixture(scope="module")
-def tuner():
-    return Tuner(Weights())
+def school():
+    return School.of(Weights(), RememberingTeacher())
 
 
 @pytest.fixture(scope="module")
-def labelled(backend, tuner):
-    """Crops of the clip's walkers with the base head's own labels."""
-    finder, rows = OwnDetector(backend, Weights().head("detector")), []
-    for picture in rig.demo_pictures()[::4]:
-        for box in detect(finder, picture).boxes[:2]:
-            pixels = crop(picture, enlarge(box), SMALL)
-            rows.append(
-                (
-                    pixels,
-                    backend.run("describe", pixels[None], [flat(tuner.base)])[0][0][3:]
-                    .argmax(0)
-                    .astype(np.uint8),
-                )
-            )
-    return rows
+def models(backend):
+    return Models.of(backend, Weights())
 
 
-def leaning(head, amount):
-    """A head that is keener on the background."""
-    return [*head[:-1], head[-1] + amount * (np.arange(len(head[-1])) < 4).astype(np.float32)]
+@pytest.fixture(scope="module")
+def courses(models, school):
+    """What a camera has gathered from three walkers in six seconds."""
+    camera = Camera(models, school)
+    for picture in rig.demo_pictures(60):
+        camera.see(picture)
+    assert {update.network for update in camera.updates} == set(NETWORKS)
+    return {"detector": camera.learner.boxes, "parser": camera.learner.outlines}
 
 
-def test_fine_tuning_mends_a_head_and_the_gate_accepts_it(tuner, labelled):
-    serving = leaning(tuner.base, 0.5)
-    frames = [ConfidentFrame(pixels, labels, 1) for pixels, labels in labelled[::2]]
-    verdict = tuner.gate(serving, tuner.fine_tune(serving, frames), labelled[1::2])
-    assert verdict.candidate_error < verdict.serving_error
-    assert tuner.gate(serving, tuner.base, labelled).accepted
+def poor_heads(school, amount):
+    heads = {name: leaning(getattr(school, name).head.weights(), amount) for name in NETWORKS}
+    return {name: [Packed.of(each.numpy()) for each in heads[name]] for name in heads}
 
 
-def test_the_gate_rejects_a_spoilt_an_idle_and_a_drifted_candidate(tuner, labelled):
-    assert not tuner.gate(tuner.base, leaning(tuner.base, 1), labelled).accepted
-    assert not tuner.gate(tuner.base, [each * np.nan for each in tuner.base], labelled).accepted
-    assert not tuner.gate(tuner.base, tuner.base, labelled).accepted
-    better_but_far = tuner.gate(leaning(tuner.base, 6), leaning(tuner.base, 3), labelled)
-    assert better_but_far.candidate_error < better_but_far.serving_error
-    assert not better_but_far.accepted
+def test_the_still_background_speaks_for_a_person_and_not_for_a_shadow_or_after_a_knock():
+    still = np.full((30, 40, 4), (120, 140, 100, 255), np.uint8)
+    still[:, 30:] = 0
+    pixels = np.full((30, 40, 3), (120, 140, 100), np.uint8)
+    pixels[:10, :10], pixels[:10, 10:20] = (200, 30, 30), (96, 112, 80)
+    around = np.arange(30)[:, None].repeat(40, 1) >= 10
+    person, shadow, ground, unseen = background_evidence(pixels, still, 1, around)[5, 5::10]
+    assert person > 0 > ground and shadow == unseen == 0
+    assert not background_evidence(pixels + 40, still, 1, around).any()
 
 
-def accepted(head):
-    return Update(
-        camera="c",
-        outcome="accepted",
-        serving_error=0.2,
-        candidate_error=0.1,
-        weights=list(map(Packed.of, head)),
-    )
+def test_a_part_that_a_track_seldom_shows_is_not_learnt(school):
+    course = OutlineCourse(school.parser, lambda track: False)
+    for _ in range(4):
+        course._voted_parts(1, np.full((2, 2), Part.UPPER_CLOTHES))
+    assert course._voted_parts(1, np.full((2, 2), Part.DRESS)) == [Part.UPPER_CLOTHES]
+    assert course._voted_parts(2, np.full((2, 2), Part.DRESS)) == [Part.DRESS]
 
 
-def test_heads_are_stored_rolled_back_and_never_served_with_other_weights(tmp_path):
-    heads = Heads(tmp_path, "../door", "base")
-    for version in range(KEPT_HEADS + 2):
-        heads.record(accepted([np.full(2, version, np.float32)]))
-    assert len(heads.versions()) == KEPT_HEADS
-    assert Heads(tmp_path, "../door", "other").serving() is None
-    assert heads.roll_back()
-    heads.versions()[-1].write_bytes(b"torn")
-    reopened = Heads(tmp_path, "../door", "base")
-    assert reopened.serving()[0].array().tolist() == [KEPT_HEADS - 1] * 2
-    assert reopened.history.value.attempts[-1].outcome == "rolled_back"
+def test_only_movers_teach_the_detector_and_nobody_whom_the_teacher_saw_counts_against_it(school):
+    course, statue = BoxCourse(school.detector, lambda track: track == 2), [200, 70, 220, 120]
+    for step in range(5):
+        view = np.zeros((128, 256, 3), np.uint8)
+        walker, judged = (np.array([0, y, 20, y + 50]) + (30 * step, 0) * 2 for y in (5, 70))
+        for left, top, right, bottom in (walker, judged, statue):
+            view[top:bottom, left:right] = 255
+        seen = np.array([judged, statue, walker][: 2 if step == 4 else 3], float)
+        course.add(
+            view, seen, np.ones(len(seen)), {1: walker, 2: judged, 3: np.array([230, 0, 250, 50])}
+        )
+    assert course.prepare() and not course.prepare()
+    first, last = course.lessons[0], course.lessons[-1]
+    assert first.wanted.tolist() == [[0, 5, 20, 55]] and first.unsure.tolist() == [statue]
+    assert course.questions[0].wanted.tolist() == [[0, 70, 20, 120]]
+    assert last.unsure.tolist() == [
+        statue,
+        walker.tolist(),
+    ]  # Its track outvotes the teacher's lapse.
+    assert not course.is_new(view)
+    for _ in range(KEPT_FRAMES):
+        course.add(view[::-1].copy(), np.zeros((0, 4)), np.zeros(0), {})
+    assert course.prepare()  # An empty night has not pushed the people out.
 
 
-def test_a_file_adapts_the_same_way_each_time_and_loses_no_frame(tmp_path):
-    """The stored head starts out poor, so that there is something to learn."""
-    runs = []
+@given(st.lists(st.integers(1, 8), min_size=1))
+def test_a_track_never_changes_its_role_and_the_second_is_held_out(tracks):
+    roles, first = Roles(), {}
+    for track in tracks:
+        assert first.setdefault(track, roles.is_held_out(track)) == roles.is_held_out(track)
+    assert list(first.values())[:2] == [False, True][: len(first)]
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+def test_the_gate_rejects_spoilt_and_idle_candidates(courses, network):
+    course = courses[network]
+    for name, candidate in (spoilt(course.base) | {"idle": course.base}).items():
+        assert judge(course, course.base, candidate).outcome == "rejected", name
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+def test_training_mends_a_poor_head_and_until_then_the_base_head_takes_over(courses, network):
+    course = courses[network]
+    poor = leaning(course.base, 3)
+    assert judge(course, poor, leaning(course.base, 2.5)).outcome == "rolled_back"
+    course.base, base = poor, course.base
+    try:
+        assert judge(course, poor, course.train(poor)).outcome == "accepted"
+    finally:
+        course.base = base
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda p: 255 - p,
+        lambda p: cv2.cvtColor(p[..., 1], cv2.COLOR_GRAY2RGB),
+        lambda p: p[:200].copy(),
+    ],
+    ids=["cut", "grey", "size"],
+)
+def test_a_changed_scene_gets_the_base_heads(models, school, change):
+    camera, pictures = Camera(models, school, poor_heads(school, 0.1)), rig.demo_pictures()
+    for picture in pictures[:6]:
+        camera.see(picture)
+    assert camera.heads
+    for picture in pictures[6:22]:
+        camera.see(change(picture))
+    assert [(u.outcome, u.network, u.heads) for u in camera.updates] == [("rolled_back", None, {})]
+
+
+def test_a_file_adapts_the_same_way_each_time_and_loses_no_frame(tmp_path, school):
+    """The stored heads start out poor, so that they are sure to change."""
+    clip, runs = rig.write_clip(tmp_path / "c.mp4", rig.demo_pictures(70)), []
     for name in ("a", "b"):
-        Heads(tmp_path / name, "demo", Weights().digest()).record(
-            accepted(leaning(Weights().head("parser"), 0.3))
+        heads = Heads(tmp_path / name, "c", Weights().digest())
+        heads.record(
+            Update(camera="c", network="parser", outcome="accepted", heads=poor_heads(school, 3))
         )
         out = tmp_path / f"out-{name}"
-        done = rig.svp(
-            "run",
-            rig.DEMO,
-            "--adapt",
-            "on",
-            "--duration",
-            "10",
-            "--state",
-            tmp_path / name,
-            "--out",
-            out,
-        )
+        done = rig.svp("run", clip, "--adapt", "on", "--state", tmp_path / name, "--out", out)
         assert done.returncode == 0, done.stderr
-        runs.append(rig.read_results(out / "demo/results.jsonl"))
+        runs.append((rig.read_results(out / "c/results.jsonl"), heads.serving()))
     assert runs[0] == runs[1]
-    assert [result["frame"] for result in runs[0]] == list(range(100))
-    updates = json.loads((out / "summary.json").read_text())["updates"]
-    assert sum(updates.values()) == 3
-    assert len(Heads(tmp_path / "b", "demo", Weights().digest()).versions()) == 1 + updates.get(
-        "accepted", 0
-    )
+    assert [result["frame"] for result in runs[0][0]] == list(range(70))
+    attempts = Heads(tmp_path / "b", "c", Weights().digest()).listing().attempts[:-1]
+    assert "detector" in {each.network for each in attempts if each.outcome != "rejected"}
+    assert sum(json.loads((out / "summary.json").read_text())["updates"].values()) == len(attempts)
+    assert {path.suffix for path in (tmp_path / "b/heads").rglob("*.*")} == {
+        ".json",
+        ".safetensors",
+    }
+
+
+def test_without_the_teacher_live_cameras_take_turns_and_the_status_says_so(tmp_path, clip):
+    config = {
+        "cameras": {name: {"url": str(clip), "loop": True, "max_fps": 5} for name in "ab"},
+        "adaptation": {"cpu_share": 1},
+    }
+    (path := tmp_path / "svp.yaml").write_text(json.dumps(config))
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": os.fspath(tmp_path / "empty")}
+    with rig.Service(tmp_path, "--config", path, env=offline) as service:
+
+        def status(camera):
+            return json.loads(service.get(f"/api/cameras/{camera}/adaptation")[1])
+
+        rig.wait_for(lambda: status("a")["attempts"] and status("b")["attempts"], 180)
+        assert (
+            status("a")["teacher"] == "missing" and service.metric("svp_adapt_teacher_missing") == 1
+        )
+        assert "detector" not in {each["network"] for each in status("a")["attempts"]}
+        refused = rig.svp("heads", "freeze", "a", "--state", service.state)
+        assert refused.returncode == 2 and "console" in refused.stderr
+    assert service.log.count("only the parser adapts") == 1

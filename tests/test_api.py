@@ -241,16 +241,20 @@ def test_a_reload_applies_what_it_can_and_a_bad_one_nothing(web):
     assert [each["name"] for each in web("GET", "/api/cameras").json] == ["yard"]
 
 
-def test_roll_back_serves_the_head_before(web):
+def test_roll_back_serves_the_head_before_and_reset_the_base(web):
     heads = web.supervisor.cameras.slots["door"].heads
     for value in (1, 2):
         weights = [Packed.of(np.full(1, value, np.float32))]
-        errors = {"serving_error": 0.2, "candidate_error": 0.1}
-        heads.record(Update(camera="door", outcome="accepted", weights=weights, **errors))
+        heads.record(
+            Update(camera="door", network="parser", outcome="accepted", heads={"parser": weights})
+        )
     reply = web("POST", "/api/cameras/door/adaptation/roll-back").json
-    assert reply["heads"] == 1 and heads.serving()[0].array() == [1]
+    assert reply["heads"] == 1 and heads.serving()["parser"][0].array() == [1]
     assert [each["outcome"] for each in reply["attempts"]] == ["rolled_back", *["accepted"] * 2]
     assert b'{camera="door",outcome="rolled_back"} 1.0' in web("GET", "/metrics").body
+    assert reply["serving"] == ["parser"]
+    reply = web("POST", "/api/cameras/door/adaptation/reset").json
+    assert (reply["heads"], reply["serving"], reply["attempts"][0]["cause"]) == (0, [], "reset")
 
 
 def test_a_connection_test_says_what_it_found(web, relay, clip):

@@ -58,7 +58,12 @@ def service(tmp_path_factory, clip):
     head = [Packed.of(each) for each in Weights().head("parser")]
     Heads(folder / "state", CAMERA, Weights().digest()).record(
         Update(
-            camera=CAMERA, outcome="accepted", serving_error=0.25, candidate_error=0.2, weights=head
+            camera=CAMERA,
+            network="parser",
+            outcome="accepted",
+            serving_error=0.25,
+            candidate_error=0.2,
+            heads={"parser": head},
         )
     )
     with rig.Service(folder, "--config", folder / "svp.yaml", "--adapt", "off") as service:
@@ -320,6 +325,7 @@ def test_adaptation_freezes_and_rolls_back(page, service):
     expect(button(page, "Roll back")).to_be_disabled()
     history = api(service, "cameras", CAMERA, "adaptation")
     assert history["frozen"] and history["heads"] == 0
+    expect(button(page, "Reset")).to_be_disabled()
 
 
 def test_a_viewer_logs_in_sees_no_way_to_edit_and_logs_out(browser, service):

@@ -36,11 +36,27 @@ def test_results_of_schema_1():
 
 def test_heads_of_format_1_serve(state, backend):
     heads = Heads(state, "door", "0123456789abcdef")
-    head = [each.array() for each in heads.serving()]
+    head = [each.array() for each in heads.serving()["parser"]]
     maps, _ = backend.run("describe", np.zeros((1, 96, 64, 3), np.uint8), [flat(head)])
     assert (maps[0][3:].argmax(0) == 6).all()
     assert heads.frozen
     assert [each.outcome for each in heads.history.value.attempts] == ["rejected", "accepted"]
+
+
+def test_heads_of_format_2_serve(tmp_path):
+    heads = Heads(
+        shutil.copytree(STORED / "heads-2", tmp_path / "state"), "door", "0123456789abcdef"
+    )
+    assert [(each.cause, each.network) for each in heads.listing().attempts] == [
+        ("scene", None),
+        ("gate", "detector"),
+    ]
+    assert heads.serving() == {}
+    heads.roll_back()
+    served = {
+        name: [each.array().tolist() for each in head] for name, head in heads.serving().items()
+    }
+    assert served == {"detector": [[1], [2]], "parser": [[3], [4]]}
 
 
 def test_track_numbers_and_retention_of_format_1(state):

@@ -65,7 +65,7 @@ class Web(ExitStack):
         cameras.want(self.site.config.cameras)
         private = Path(self.enter_context(tempfile.TemporaryDirectory()))
         self.supervisor = Supervisor(
-            ThisMachine(_launch(options, private, live=True), []), cameras, None
+            ThisMachine(_launch(options, self.site.file, private), []), cameras, None
         )
         outputs.attach(self.supervisor)
         server.start(self.site, self.supervisor, outputs.events)

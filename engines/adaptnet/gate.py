@@ -1,86 +1,81 @@
-"""Fine-tuning of the parser's head, and the gate that a candidate must pass to serve."""
+"""The gate: which head serves, by its errors on people that no head was trained on."""
 
-from collections.abc import Sequence
+import math
 from dataclasses import dataclass
-from typing import TypeAlias
+from itertools import cycle
+from typing import Literal, Protocol, TypeAlias
 
-import numpy as np
-import torch
 from torch import Tensor
 
-from engines.adaptnet.selection import ConfidentFrame
-from engines.adaptnet.tuning import fine_tune, label_loss
-from engines.arrays import Array, Labels, Picture
-from engines.networks import trained
-from engines.parts import Part
-from engines.weights import Weights
+from engines.arrays import Floats
 
-HeadWeights: TypeAlias = Sequence[Array]
+Layers: TypeAlias = list[Tensor]
+"""A head: each layer's kernel, then its bias."""
+Outcome: TypeAlias = Literal["accepted", "rejected", "rolled_back"]
 
 MIN_GAIN = 0.01
-"""The share of the serving head's error that a candidate must remove."""
-MIN_WINS = 2 / 3
-"""The share of the held-out crops on which it must do so, so that one crop cannot carry it."""
-MAX_DRIFT = 0.04
-"""The share of a person's pixels on which it may differ from the base head. Self-training's
-labels are its own, and without this anchor small gains add up to a worse parser."""
+"""The share of the other head's error that a better one removes."""
+MAX_LOSS = 0.03
+"""The share of held-out people, or of their pixels, that a head may find less than the base head.
+Where false people abound, finding nobody would otherwise be a gain."""
+MIN_HELD_OUT, REMEMBERED_TRACKS = 4, 2000
+
+
+class Roles:
+    """Each track either teaches or is held out, for good: the second, and every third after it."""
+
+    def __init__(self) -> None:
+        self.held_out: dict[int, bool] = {}
+        self.turns = cycle((False, True, False))
+
+    def is_held_out(self, track: int) -> bool:
+        self.held_out[track] = (
+            self.held_out.pop(track) if track in self.held_out else next(self.turns)
+        )
+        if len(self.held_out) > REMEMBERED_TRACKS:
+            del self.held_out[next(iter(self.held_out))]
+        return self.held_out[track]
+
+
+class Course(Protocol):
+    """What one camera has gathered for one network's head."""
+
+    base: Layers
+
+    def prepare(self) -> bool:
+        """Settle the labels. False if nothing is new, or too little is held to teach and to judge."""
+
+    def train(self, head: Layers) -> Layers: ...
+
+    def errors(self, head: Layers) -> Floats:
+        """(pictures, 2): what it misses of the held-out people, and what it invents."""
 
 
 @dataclass(frozen=True)
 class Verdict:
-    accepted: bool
+    outcome: Outcome
     serving_error: float
     candidate_error: float
-    drift: float
 
 
-def disagreement(a: Labels, b: Labels) -> float:
-    """Among the pixels that either calls a person's."""
-    return float(np.sum(a != b) / max(np.sum((a != Part.BACKGROUND) | (b != Part.BACKGROUND)), 1))
+def beats(errors: Floats, others: Floats) -> bool:
+    """By more than the gain's standard error too, so that one picture cannot carry it."""
+    gains = (others - errors).sum(1)
+    doubt = gains.std() / math.sqrt(len(gains))
+    return bool(gains.mean() > max(MIN_GAIN * others.sum(1).mean(), doubt))
 
 
-class Tuner:
-    """The frozen backbone, shared by all cameras' heads."""
+def loss(errors: Floats, base: Floats) -> float:
+    return float((errors - base)[:, 0].mean())
 
-    def __init__(self, weights: Weights) -> None:
-        self.parser = trained.parser(weights)
-        self.base = weights.head("parser")
 
-    def fine_tune(
-        self, head: HeadWeights, frames: Sequence[ConfidentFrame[Picture]]
-    ) -> list[Array]:
-        """One pass of SGD with a batch of one, oldest frame first."""
-        tuned = list(map(torch.tensor, head))
-        fine_tune(
-            tuned,
-            lambda f: label_loss(self.parser.rough(self._hidden(f.picture), *tuned), f.labels),
-            frames,
-        )
-        return [each.detach().numpy() for each in tuned]
-
-    def gate(
-        self,
-        serving: HeadWeights,
-        candidate: HeadWeights,
-        held_out: Sequence[tuple[Picture, Labels]],
-    ) -> Verdict:
-        """Judge by crops of other tracks, whose fused labels hold what one frame alone lacks."""
-        rows = []
-        for crop, fused in held_out:
-            hidden = self._hidden(crop)
-            old, new, base = (
-                self._labels(hidden, head) for head in (serving, candidate, self.base)
-            )
-            rows.append(
-                (disagreement(old, fused), disagreement(new, fused), disagreement(new, base))
-            )
-        before, after, drift = np.mean(rows, axis=0).tolist()
-        wins = np.mean([new < old for old, new, _ in rows])
-        accepted = after < (1 - MIN_GAIN) * before and wins >= MIN_WINS and drift <= MAX_DRIFT
-        return Verdict(bool(accepted), before, after, drift)
-
-    def _hidden(self, crop: Picture) -> Tensor:
-        return self.parser.features(torch.tensor(crop[None]))[1]
-
-    def _labels(self, hidden: Tensor, head: HeadWeights) -> Labels:
-        return self.parser.rough(hidden, *map(torch.tensor, head))[0].numpy().argmax(0)
+def judge(course: Course, serving: Layers, candidate: Layers) -> Verdict:
+    """A candidate must beat the base head too: small gains over the last can add up to a loss."""
+    base, old, new = map(course.errors, (course.base, serving, candidate))
+    is_sound = all(each.isfinite().all() for each in candidate) and loss(new, base) <= MAX_LOSS
+    outcome: Outcome = "rejected"
+    if is_sound and beats(new, old) and beats(new, base):
+        outcome = "accepted"
+    elif beats(base, old) or loss(old, base) > 2 * MAX_LOSS:
+        outcome = "rolled_back"
+    return Verdict(outcome, float(old.sum(1).mean()), float(new.sum(1).mean()))

@@ -26,7 +26,8 @@ class Constants:
     background_threshold: float = 0.8  # t_b
     update_period: int = 30  # tau_b, also the period of Algorithm 1's local choice
     long_term_frames: int = 10  # tau_l
-    short_term_frames: int = 5  # tau_s, also the period of Algorithm 2's local choice
+    short_term_frames: int = 5  # tau_s
+    local_period: int = 5  # tau_s again: the period of Algorithm 2's local choice
     max_age: float = math.inf
     """In frames offered. The paper's clips last seconds, and its frames never grow old."""
 
@@ -120,7 +121,7 @@ class Queues(Generic[T]):
         )
         self.long_term = ranked[-self.constants.long_term_frames :]
         self.best = _better(self.best, maps)
-        if self.offered % self.constants.short_term_frames == 0:
+        if self.offered % self.constants.local_period == 0:
             if self.best and all(frame is not self.best.globally for _, frame in self.long_term):
                 self.short_term.append((self.offered, self.best.locally))
             self.best = None

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from engines.adaptnet.selection import IGNORED
 from engines.arrays import Labels
+from engines.errors import Unusable
 
 T = TypeVar("T")
 
@@ -25,20 +26,41 @@ def fine_tune(
     loss: Callable[[T], Tensor],
     steps: Iterable[T],
     optimiser: Optimiser = PAPER_SGD,
+    *,
+    fading_steps: int = 0,
 ) -> None:
     """Change `parameters` in place, by one step on the loss of each of `steps`.
 
-    The paper's steps are the self-adapting dataset's frames, once each.
+    The paper's steps are the self-adapting dataset's frames, once each, at a steady rate. With
+    `fading_steps` the rate falls to nothing over that many, so that the last ones leave no mark.
     """
     tuned = [each.requires_grad_() for each in parameters]
     descent = optimiser(tuned)
+    fading = torch.optim.lr_scheduler.LinearLR(descent, 1, 0 if fading_steps else 1, fading_steps)
     with torch.enable_grad():
         for step in steps:
             loss(step).backward()  # type: ignore[no-untyped-call]
             descent.step()
             descent.zero_grad()
+            fading.step()
     for each in tuned:
         each.requires_grad_(False)
+
+
+def towards(base: Iterable[Tensor], head: Iterable[Tensor], share: float) -> list[Tensor]:
+    """A copy of `head`, moved by `share` to `base`. What the evidence no longer renews thus fades."""
+    return [each.lerp(origin, share) for each, origin in zip(head, base, strict=True)]
+
+
+def training_device(name: str) -> torch.device:
+    """Checked, and set to give the same result on every run."""
+    if (device := torch.device(name)).type == "cuda":
+        if (device.index or 0) >= (count := torch.cuda.device_count()):
+            raise Unusable(
+                f"cannot adapt on {name}: torch sees {count} GPUs; name one of them, or cpu"
+            )
+        torch.backends.cudnn.deterministic = True
+    return device
 
 
 def label_loss(logits: Tensor, labels: Labels) -> Tensor:

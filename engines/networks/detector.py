@@ -43,13 +43,20 @@ class Detector(nn.Module):
         # Few cells hold a person. Starting there spares the first steps a huge loss.
         self.head.weights()[-1].data[0] = -4
 
+    def features(self, pictures: Tensor) -> Tensor:
+        """All that is the same for every camera."""
+        *finer, coarsest = self.backbone(pictures)
+        return self.pyramid([*finer, self.surroundings(coarsest)])  # type: ignore[no-any-return]
+
     def cells(self, pictures: Tensor, *head: Tensor) -> tuple[Tensor, Tensor]:
+        return self.read(self.features(pictures), *head)
+
+    def read(self, features: Tensor, *head: Tensor) -> tuple[Tensor, Tensor]:
         """Each cell's centre logit (n, 1, h, w) and box (n, 4, h, w).
 
         A box is left, top, right, bottom in input pixels, from the cell's own centre.
         """
-        *finer, coarsest = self.backbone(pictures)
-        output = self.head(self.pyramid([*finer, self.surroundings(coarsest)]), head).float()
+        output = self.head(features, head).float()
         halves = torch.exp(output[:, 3:].clamp(max=5)) * 2 * CELL
         centres = output[:, 1:3] * halves
         return output[:, :1], torch.cat([centres - halves, centres + halves], 1)

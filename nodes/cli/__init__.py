@@ -13,7 +13,7 @@ from setproctitle import setproctitle
 from typer import Option
 
 from engines.errors import Unusable
-from nodes.cli import doctor, experiments, labelled, sightings, video
+from nodes.cli import doctor, experiments, heads, labelled, sightings, video
 from nodes.logs import Lines, log_to
 from nodes.machine import ONE_THREAD
 from stream.errors import BadInput, Failure
@@ -30,6 +30,7 @@ app = typer.Typer(
 app.add_typer(video.app)
 app.add_typer(sightings.app)
 app.add_typer(doctor.app)
+app.add_typer(heads.app, name="heads")
 app.add_typer(labelled.app)
 app.add_typer(experiments.app, name="experiment")
 

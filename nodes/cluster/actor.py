@@ -27,7 +27,7 @@ from stream.messages import Launch, Message
 
 log = logging.getLogger(__name__)
 
-CLASSES = {"worker": "nodes.worker.__main__:Worker", "adapt": "nodes.adapt:AdaptNet"}
+CLASSES = {"worker": "nodes.worker.__main__:Worker", "adapt": "nodes.adapt.__main__:AdaptNet"}
 UPLINK, DOWNLINK = "inproc://up", "inproc://down"
 
 

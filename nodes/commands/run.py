@@ -72,7 +72,7 @@ def run(options: Options) -> Summary:
         feed = _open_feed(stack, options, file)
         state = stack.enter_context(locked(options.state or private / "state"))
         site = Site(options, file, state)
-        machines = _open_machines(stack, site, _launch(options, private, live), digest)
+        machines = _open_machines(stack, site, _launch(options, file, private), digest)
         if options.out:
             _prepare_out(options.out, file, overwrite=options.overwrite)
         metrics = Metrics()
@@ -176,7 +176,7 @@ def _write_summary(path: Path, summary: Summary, *, keep_last: bool) -> None:
         raise Failure(f"cannot write {path}: {str(error.strerror).lower()}") from error
 
 
-def _launch(options: Options, private: Path, live: bool) -> Launch:
+def _launch(options: Options, config: Config, private: Path) -> Launch:
     return Launch(
         name="",
         uplink=f"ipc://{private}/up",
@@ -191,5 +191,7 @@ def _launch(options: Options, private: Path, live: bool) -> Launch:
         labels=options.labels,
         video=options.video,
         overwrite=options.overwrite,
-        live=live,
+        live=config.is_live,
+        teacher=config.adaptation.teacher and not options.detector,
+        cpu_share=config.adaptation.cpu_share,
     )

@@ -17,16 +17,14 @@ FORMAT = 1
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[Path]:
+def locked(folder: Path, cure: str = "stop it, or choose another --state") -> Iterator[Path]:
     """Create the folder if need be, and keep a second run out of it."""
     lock = FileLock(folder / "lock", blocking=False, mode=0o600)
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         lock.acquire()
     except Timeout as error:
-        raise BadInput(
-            f"another svp run is using {folder}; stop it, or choose another --state"
-        ) from error
+        raise BadInput(f"another svp run is using {folder}; {cure}") from error
     except OSError as error:
         raise BadInput(
             f"cannot keep state in {folder}: {str(error.strerror).lower()}; choose another --state"

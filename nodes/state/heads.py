@@ -3,20 +3,23 @@
 import logging
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from nodes.state.folder import Stored, write_whole
-from stream.messages import Packed, Update
+from stream.errors import BadInput
+from stream.messages import HeadSet, Network, Packed, Update
 from stream.names import escaped
 
 log = logging.getLogger(__name__)
 
-FORMAT = "1"
+FORMATS = ("1", "2")
+"""A file of the first holds the parser's head. One of the second holds both, either or neither."""
 KEPT_HEADS, KEPT_ATTEMPTS = 10, 200
+VERSIONS = "[0-9]" * 8 + ".safetensors"
 
 
 class Attempt(Struct):
@@ -24,6 +27,8 @@ class Attempt(Struct):
     outcome: Literal["accepted", "rejected", "rolled_back"]
     serving_error: float | None = None
     candidate_error: float | None = None
+    network: Network | None = None
+    cause: Literal["gate", "scene", "user", "reset"] | None = None
 
 
 class History(Struct):
@@ -31,8 +36,19 @@ class History(Struct):
     attempts: list[Attempt] = []
 
 
+class Listing(Struct):
+    frozen: bool
+    serving: list[Network]
+    """Those whose adapted head serves."""
+    heads: int
+    other_heads: int
+    """Made for other base weights. They never serve."""
+    attempts: list[Attempt]
+    """Newest first."""
+
+
 class Heads:
-    """Heads are filed under the digest of their base weights, and serve only with those."""
+    """Each version is all that served from then on. It is filed under the digest of its base weights."""
 
     def __init__(self, state: Path, camera: str, base: str) -> None:
         self.base, self.folder = base, state / "heads" / escaped(camera) / base
@@ -44,50 +60,71 @@ class Heads:
 
     def versions(self) -> list[Path]:
         """Oldest first."""
-        return sorted(self.folder.glob("[0-9]*.safetensors"))
+        return sorted(self.folder.glob(VERSIONS))
 
-    def serving(self) -> list[Packed] | None:
-        """The newest head that opens, or None for the base head."""
+    def serving(self) -> HeadSet:
+        """The newest version that opens."""
         for path in reversed(self.versions()):
-            try:
-                with safe_open(path, "numpy") as file:
-                    if file.metadata() == self._metadata():
-                        return [
-                            Packed.of(file.get_tensor(f"parser.{i}"))
-                            for i in range(len(file.keys()))
-                        ]
-            except SafetensorError:
-                pass
+            if (heads := self._read(path)) is not None:
+                return heads
             log.warning("%s is damaged or from a newer release; using the head before it", path)
-        return None
+        return {}
+
+    def listing(self) -> Listing:
+        ours, stored = len(self.versions()), len(list(self.folder.parent.glob(f"*/{VERSIONS}")))
+        attempts = self.history.value.attempts[::-1]
+        return Listing(self.frozen, list(self.serving()), ours, stored - ours, attempts)
 
     def record(self, update: Update) -> None:
-        if update.weights:
-            versions = self.versions()
-            number = int(versions[-1].stem) + 1 if versions else 1
-            tensors = {f"parser.{i}": each.array() for i, each in enumerate(update.weights)}
-            write_whole(self.folder / f"{number:08}.safetensors", save(tensors, self._metadata()))
-            for old in self.versions()[:-KEPT_HEADS]:
-                old.unlink()
-        self._note(
-            Attempt(datetime.now(UTC), update.outcome, update.serving_error, update.candidate_error)
-        )
+        if update.heads is not None:
+            self._write(update.heads)
+        errors = update.serving_error, update.candidate_error
+        cause: Literal["gate", "scene"] = "gate" if update.network else "scene"
+        self._note(Attempt(datetime.now(UTC), update.outcome, *errors, update.network, cause))
 
-    def roll_back(self) -> bool:
-        """Drop the newest head. False if the base head was serving already."""
+    def roll_back(self) -> None:
+        """Drop the newest version."""
         if not (versions := self.versions()):
-            return False
+            raise BadInput("the base head is serving; there is nothing to roll back")
         versions[-1].unlink()
-        self._note(Attempt(datetime.now(UTC), "rolled_back"))
-        return True
+        self._note(Attempt(datetime.now(UTC), "rolled_back", cause="user"))
+
+    def reset(self) -> None:
+        """Drop every version, for any base weights."""
+        for path in sorted(self.folder.parent.glob(f"*/{VERSIONS}")):
+            path.unlink()
+        self._note(Attempt(datetime.now(UTC), "rolled_back", cause="reset"))
 
     def freeze(self, frozen: bool) -> None:
         self.history.value.frozen = frozen
         self.history.save()
 
+    def _read(self, path: Path) -> HeadSet | None:
+        try:
+            with safe_open(path, "numpy") as file:
+                facts, names = file.metadata() or {}, [name.split(".")[0] for name in file.keys()]  # noqa: SIM118
+                if facts.get("format") not in FORMATS or facts.get("base") != self.base:
+                    return None
+                return {
+                    name: [
+                        Packed.of(file.get_tensor(f"{name}.{i}")) for i in range(names.count(name))
+                    ]
+                    for name in get_args(Network)
+                    if name in names
+                }
+        except (SafetensorError, OSError):
+            return None
+
+    def _write(self, heads: HeadSet) -> None:
+        number = max((int(path.stem) for path in self.versions()), default=0) + 1
+        tensors = {
+            f"{name}.{i}": each.array() for name in heads for i, each in enumerate(heads[name])
+        }
+        facts = {"format": FORMATS[-1], "base": self.base}
+        write_whole(self.folder / f"{number:08}.safetensors", save(tensors, facts))
+        for old in self.versions()[:-KEPT_HEADS]:
+            old.unlink()
+
     def _note(self, attempt: Attempt) -> None:
         self.history.value.attempts = [*self.history.value.attempts, attempt][-KEPT_ATTEMPTS:]
         self.history.save()
-
-    def _metadata(self) -> dict[str, str]:
-        return {"format": FORMAT, "base": self.base}

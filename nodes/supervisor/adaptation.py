@@ -3,20 +3,32 @@
 from nodes.supervisor.cameras import Cameras, Slot
 from nodes.supervisor.crew import Crew
 from nodes.supervisor.summary import Tally
-from stream.messages import Head, Resume, Sample, StopCamera, Update
+from stream.messages import Head, Invite, Resume, Sample, StopCamera, TeacherStatus, Update
 
 
 class Adaptation:
     def __init__(self, crew: Crew, cameras: Cameras, tally: Tally) -> None:
         self.crew, self.cameras, self.tally = crew, cameras, tally
+        cameras.metrics.no_teacher.set_function(lambda: self.teacher == "missing")
+
+    @property
+    def teacher(self) -> TeacherStatus:
+        adapt = self.crew.adapt
+        if adapt and adapt.fault:
+            return "off"
+        return adapt.heartbeat.teacher if adapt and adapt.heartbeat else "loading"
 
     def serve_head(self, slot: Slot) -> None:
-        """Tell the camera's worker, and AdaptNet, which head is now the stored one."""
+        """Tell the camera's worker, and AdaptNet, which heads are now the stored ones."""
         if slot.running and slot.running.adapt:
             slot.generation += 1
             head = Head(slot.name, slot.heads.serving(), slot.generation)
             for child in filter(None, (slot.worker, self.crew.adapt)):
                 child.tell(head)
+
+    def invite(self, invite: Invite) -> None:
+        if (slot := self.cameras.slots.get(invite.camera)) and not slot.heads.frozen:
+            self.cameras.tell(invite)
 
     def pass_on(self, sample: Sample) -> None:
         slot, adapt = self.cameras.slots[sample.camera], self.crew.adapt
@@ -31,9 +43,9 @@ class Adaptation:
         elif slot and update.generation == slot.generation:  # Else it was rolled back meanwhile.
             self.tally.updates[update.outcome] += 1
             self.cameras.metrics.updates.labels(slot.name, update.outcome).inc()
+            if update.heads is not None:
+                self.cameras.tell(Head(slot.name, update.heads))
             slot.heads.record(update)
-            if update.weights:
-                self.cameras.tell(Head(slot.name, update.weights))
 
     def forget(self, camera: str) -> None:
         if self.crew.adapt:

@@ -16,7 +16,16 @@ from nodes.detect import input_pixels
 from nodes.state.heads import Heads
 from nodes.state.tracks import TrackNumbers
 from nodes.supervisor.children import RESTART_SECONDS, RETRY_SECONDS, Child
-from stream.messages import CameraStatus, Finished, Head, Resume, StartCamera, StopCamera, Watch
+from stream.messages import (
+    CameraStatus,
+    Finished,
+    Head,
+    Invite,
+    Resume,
+    StartCamera,
+    StopCamera,
+    Watch,
+)
 from stream.metrics import Metrics
 from stream.recording import Probe
 from stream.results import Result
@@ -125,7 +134,7 @@ class Cameras:
     def on(self, worker: Child) -> list[Slot]:
         return [slot for slot in self.slots.values() if slot.worker is worker]
 
-    def tell(self, message: Head | Resume | Watch) -> None:
+    def tell(self, message: Head | Invite | Resume | Watch) -> None:
         """It goes to its camera's worker, if there is one."""
         if (slot := self.slots.get(message.camera)) and slot.worker:
             slot.worker.tell(message)
@@ -181,7 +190,7 @@ class Cameras:
             first_frame=slot.next_frame,
             after_seconds=slot.last_seconds,
             first_track=self.tracks.first(slot.name),
-            head=slot.heads.serving() if order.adapt else None,
+            heads=slot.heads.serving() if order.adapt else {},
         )
         if worker.tell(for_any_machine(sent) if self.options.cluster else sent):
             slot.worker, slot.running = worker, order

@@ -137,6 +137,8 @@ class Supervisor:
                 self.adaptation.pass_on(message)
             case say.Resume():
                 self.cameras.tell(message)
+            case say.Invite():
+                self.adaptation.invite(message)
             case say.Update():
                 self.adaptation.adopt(message)
             case say.WriteFailed():

@@ -16,6 +16,7 @@ from stream.messages import (
     Absent,
     Head,
     Heartbeat,
+    Invite,
     Launch,
     Message,
     Resume,
@@ -51,8 +52,10 @@ class Worker:
                 self.cameras[name].start()
             case StopCamera(name) if name in self.cameras:
                 self.cameras[name].stop()
-            case Head(name, weights) if name in self.cameras:
-                self.cameras[name].use_head(weights)
+            case Head(name, heads) if name in self.cameras:
+                self.cameras[name].use_heads(heads)
+            case Invite(name) if name in self.cameras and (sampler := self.cameras[name].sampler):
+                sampler.is_invited = True
             case Watch(name, width) if name in self.cameras:
                 self.cameras[name].views.watch(width)
             case Resume(name) if name in self.cameras:

@@ -22,7 +22,7 @@ from stream.bus import Outbox
 from stream.errors import BadInput, Failure
 from stream.frames import Frame, timing
 from stream.live import LiveReader
-from stream.messages import Finished, Launch, Packed, Processed, StartCamera, WriteFailed
+from stream.messages import Finished, HeadSet, Launch, Packed, Processed, StartCamera, WriteFailed
 from stream.names import escaped
 from stream.recording import read_recording
 
@@ -38,7 +38,7 @@ class Camera(threading.Thread):
         super().__init__(name=order.camera, daemon=True)
         self.order, self.launch, self.cores, self.uplink = order, launch, cores, uplink
         self.scene, self.views = Scene(order, models), Views(order)
-        self.sampler = Sampler(order.camera, live=order.source.is_live) if order.adapt else None
+        self.sampler = Sampler(order) if order.adapt else None
         self.reader = (
             LiveReader(
                 order.camera,
@@ -57,11 +57,10 @@ class Camera(threading.Thread):
         self.busy_since: float | None = None
         self.glances = b"", b""
         """The last two."""
-        self.use_head(order.head)
+        self.use_heads(order.heads)
 
-    def use_head(self, weights: list[Packed] | None) -> None:
-        heads = {"parser": flat(each.array() for each in weights)} if weights else {}
-        self.scene.use_heads(heads)
+    def use_heads(self, heads: HeadSet) -> None:
+        self.scene.use_heads({name: flat(map(Packed.array, head)) for name, head in heads.items()})
 
     def stop(self) -> None:
         self.stopping.set()
@@ -143,7 +142,7 @@ class Camera(threading.Thread):
         )
         for picture in self.views.thumbnails() + self.views.previews():
             self.uplink.send(picture)
-        if self.sampler and (sample := self.sampler.choose(parsed.parses, frame.pts_seconds)):
+        if self.sampler and (sample := self.sampler.choose(parsed)):
             self.uplink.send(sample)
             if sample.waiting and not self.stopping.is_set():
                 self.resumed.acquire()

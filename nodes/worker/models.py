@@ -46,7 +46,7 @@ class Models:
             return models
         from engines.hub import HubDetector  # It needs torch, which the default path does without.
 
-        return replace(models, hub=HubDetector(launch.detector))
+        return replace(models, hub=HubDetector(launch.detector, cache=Path(launch.cache)))
 
     def warm_up_detector(self, picture: Size, pixels: int) -> None:
         size = fit_area(picture, pixels)

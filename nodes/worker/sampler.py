@@ -1,44 +1,93 @@
-"""Chooses the crops that AdaptNet gets to see."""
+"""Chooses what AdaptNet gets to see of a camera, and notices when its scene has changed."""
+
+from collections import deque
 
 import numpy as np
 
+from engines.arrays import Raster
+from engines.backends.host import cut
+from engines.geometry import fit_area
+from engines.namer import is_monochrome
+from nodes.background import Still, view_size
 from nodes.svp import Parse
+from nodes.worker.pipeline import Parsed
 from stream.clock import RateLimit
-from stream.messages import Packed, Sample
+from stream.messages import Packed, Sample, SampledCrop, SampledFrame, StartCamera
 
-LIVE_PER_SECOND, FILE_PER_SECOND = 2, 15
-"""A camera has months to learn in, and a file only its own length."""
-MIN_HEIGHT, MIN_SCORE = 48, 0.4
+FILE_STEP, FILE_TEACHER_STEP = 5, 10
+"""In frames. A file has only its own length to learn in."""
+LIVE_PER_SECOND = 1
+MAX_CROPS, MIN_HEIGHT = 3, 48
+TEACHER_GAIN = (640 * 480) / (512 * 384)
+"""The teacher sees this many times the detector's pixels."""
 
 
 class Sampler:
-    def __init__(self, camera: str, *, live: bool) -> None:
-        self.camera, self.live = camera, live
-        self.limit = RateLimit(LIVE_PER_SECOND if live else FILE_PER_SECOND)
-        self.taken = 0
+    def __init__(self, order: StartCamera) -> None:
+        self.order, self.limit = order, RateLimit(LIVE_PER_SECOND)
+        self.is_invited = False
+        """AdaptNet has time for one sample of this live camera."""
+        self.frames = self.taken = self.scene = self.epoch = 0
+        self.is_grey: bool | None = None
+        self.greys: deque[bool] = deque(maxlen=3)
 
-    def choose(self, parses: list[Parse], seconds: float) -> Sample | None:
-        """The people in view take turns. Only a fused parse knows more than the head does."""
-        usable = [parse for parse in parses if self._is_usable(parse)]
-        if not usable or not self.limit.admits(seconds):
+    def choose(self, parsed: Parsed) -> Sample | None:
+        number, self.frames = self.frames, self.frames + 1
+        is_live = self.order.source.is_live
+        sample = Sample(camera=self.order.camera, scene=self.scene, waiting=not is_live)
+        if self._has_changed(parsed, number):
+            sample.scene = self.scene = self.scene + 1
+            return sample
+        if not is_live and number % FILE_STEP:
             return None
-        self.taken += 1
-        parse = usable[self.taken % len(usable)]
-        probability = 1 / np.exp(parse.logits - parse.logits.max(0)).sum(0)
-        return Sample(
-            camera=self.camera,
-            track=parse.crop.person.track,
-            crop=Packed.of(parse.pixels),
-            labels=Packed.of(parse.logits.argmax(0).astype(np.uint8)),
-            probability=Packed.of(probability),
-            waiting=not self.live,
+        if is_live and not (self.is_invited and self.limit.admits(parsed.frame.pts_seconds)):
+            return None
+        self.is_invited, sample.crops = False, self._crops(parsed)
+        if is_live or number % FILE_TEACHER_STEP == 0:
+            sample.frame = self._frame(parsed)
+        return sample
+
+    def _has_changed(self, parsed: Parsed, number: int) -> bool:
+        """The camera has moved, the light has jumped, or infrared has come on or gone off."""
+        epoch, was_grey, self.epoch = self.epoch, self.is_grey, parsed.still.epoch
+        if parsed.overview is not None and number % FILE_STEP == 0:
+            self.greys.append(is_monochrome(parsed.overview))
+            if len(set(self.greys)) == 1:
+                self.is_grey = self.greys[0]
+        return epoch not in (0, self.epoch) or was_grey not in (None, self.is_grey)
+
+    def _crops(self, parsed: Parsed) -> list[SampledCrop]:
+        """The people in view take turns. Only a fused parse knows more than the head does."""
+        usable = deque(each for each in parsed.parses if _is_usable(each))
+        usable.rotate(-self.taken)
+        self.taken += MAX_CROPS
+        return [_crop(parse, parsed.still) for parse in list(usable)[:MAX_CROPS]]
+
+    def _frame(self, parsed: Parsed) -> SampledFrame:
+        raster, pixels = Raster.of(parsed.frame.picture), self.order.detector_pixels
+        size, larger = (fit_area(raster.size, round(n)) for n in (pixels, pixels * TEACHER_GAIN))
+        whole, scale = np.array(raster.extent), np.divide(size[::-1] * 2, raster.size[::-1] * 2)
+        people = [*(each.crop.person for each in parsed.parses), *parsed.ignored]
+        return SampledFrame(
+            view=Packed.of(cut(raster, whole, size)),
+            picture=Packed.of(cut(raster, whole, larger)),
+            tracked={each.track: (each.box * scale).tolist() for each in people},
+            threshold=self.order.threshold,
         )
 
-    @staticmethod
-    def _is_usable(parse: Parse) -> bool:
-        person = parse.crop.person
-        return bool(
-            parse.crop.window
-            and person.score >= MIN_SCORE
-            and person.box[3] - person.box[1] >= MIN_HEIGHT
-        )
+
+def _is_usable(parse: Parse) -> bool:
+    person = parse.crop.person
+    return bool(parse.crop.window and person.seen and person.box[3] - person.box[1] >= MIN_HEIGHT)
+
+
+def _crop(parse: Parse, still: Still) -> SampledCrop:
+    crop, picture = parse.crop, still.raster.size
+    rows = (crop.region[3] - crop.region[1]) * view_size(picture).height / picture.height
+    return SampledCrop(
+        track=crop.person.track,
+        pixels=Packed.of(parse.pixels),
+        logits=Packed.of(parse.logits.astype(np.float16)),
+        still=Packed.of(cut(still.raster, crop.region, crop.size)),
+        still_detail=1 if view_size(picture) == picture else float(rows / crop.size.height),
+    )

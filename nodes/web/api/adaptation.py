@@ -1,60 +1,60 @@
-"""What AdaptNet has done to a camera's head, and the ways to stop or undo it."""
+"""What AdaptNet has done to a camera's heads, and the ways to stop or undo it."""
 
-from msgspec import Struct
+from collections.abc import Callable
+
+from msgspec.structs import asdict
 from pydantic import StrictBool
 
-from nodes.state.heads import Attempt
+from nodes.state.heads import Heads, Listing
 from nodes.supervisor.cameras import Slot
 from nodes.web.routes import Routes
 from nodes.web.service import Service
-from stream.errors import BadInput
+from stream.messages import TeacherStatus
 
 routes = Routes()
 
 
-class Adaptation(Struct):
+class Adaptation(Listing):
     enabled: bool
-    frozen: bool
-    heads: int
-    other_heads: int
-    """Made for other base weights. They never serve."""
-    attempts: list[Attempt]
-
-
-def _describe(slot: Slot) -> Adaptation:
-    heads = slot.heads
-    ours, stored = heads.versions(), list(heads.folder.parent.glob("*/[0-9]*.safetensors"))
-    return Adaptation(
-        enabled=slot.wanted is not None and slot.wanted.adapt,
-        frozen=heads.frozen,
-        heads=len(ours),
-        other_heads=len(stored) - len(ours),
-        attempts=heads.history.value.attempts[::-1],
-    )
+    teacher: TeacherStatus
 
 
 @routes.add("GET", "/api/cameras/{camera}/adaptation", "view")
 def show_adaptation(service: Service, camera: str) -> Adaptation:
     """A camera's heads, and AdaptNet's attempts, newest first."""
-    return service.with_slot(camera, _describe)
+
+    def describe(slot: Slot) -> Adaptation:
+        enabled = slot.wanted is not None and slot.wanted.adapt
+        teacher = service.supervisor.adaptation.teacher if enabled else "off"
+        return Adaptation(**asdict(slot.heads.listing()), enabled=enabled, teacher=teacher)
+
+    return service.with_slot(camera, describe)
 
 
 @routes.add("PUT", "/api/cameras/{camera}/adaptation/frozen", "admin")
 def freeze(service: Service, camera: str, body: StrictBool) -> Adaptation:
-    """Keep the head that serves now, or let it change again."""
+    """Keep the heads that serve now, or let them change again."""
     service.with_slot(camera, lambda slot: slot.heads.freeze(body))
     return show_adaptation(service, camera)
 
 
 @routes.add("POST", "/api/cameras/{camera}/adaptation/roll-back", "admin")
 def roll_back(service: Service, camera: str) -> Adaptation:
-    """Drop the newest head, and serve the one before it."""
+    """Drop the newest heads, and serve those before them."""
+    return _undo(service, camera, Heads.roll_back)
 
-    def drop(slot: Slot) -> Adaptation:
-        if not slot.heads.roll_back():
-            raise BadInput("the base head is serving; there is nothing to roll back")
+
+@routes.add("POST", "/api/cameras/{camera}/adaptation/reset", "admin")
+def reset(service: Service, camera: str) -> Adaptation:
+    """Drop all that the camera has learnt, and serve the base heads."""
+    return _undo(service, camera, Heads.reset)
+
+
+def _undo(service: Service, camera: str, drop: Callable[[Heads], None]) -> Adaptation:
+    def undo(slot: Slot) -> None:
+        drop(slot.heads)
         service.supervisor.serve_head(slot)
         service.supervisor.metrics.updates.labels(camera, "rolled_back").inc()
-        return _describe(slot)
 
-    return service.with_slot(camera, drop)
+    service.with_slot(camera, undo)
+    return show_adaptation(service, camera)

@@ -1,0 +1,1 @@
+"""The AdaptNet node: it learns each camera's heads, in a process of its own."""

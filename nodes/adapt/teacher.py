@@ -1,0 +1,51 @@
+"""The slow detector that all cameras share. It is loaded when first asked, and may be missing."""
+
+import logging
+import math
+import time
+from pathlib import Path
+
+from engines.arrays import Boxes, Floats, Picture, Size
+from engines.errors import Unusable
+from nodes.detect import Finder
+from stream.messages import TeacherStatus
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 3600
+
+
+class Teacher:
+    def __init__(
+        self, cache: Path, device: str = "cpu", *, wanted: bool = True, retries: bool = False
+    ) -> None:
+        self.cache, self.device = cache, device
+        self.retry_seconds = RETRY_SECONDS if retries else math.inf
+        self.status: TeacherStatus = "loading" if wanted else "off"
+        self.finder: Finder | None = None
+        self.sizes: set[Size] = set()
+        self.tried_at = -math.inf
+
+    def find(self, picture: Picture, min_score: float) -> tuple[Boxes, Floats] | None:
+        is_due = time.monotonic() - self.tried_at >= self.retry_seconds
+        if is_due and self.status != "off" and self.finder is None:
+            self._load()
+        if self.finder is None:
+            return None
+        size = Size(*picture.shape[:2])
+        self.status = "ready" if size in self.sizes else "loading"
+        answer = self.finder.find(picture, size, min_score)
+        self.status = "ready"
+        self.sizes.add(size)
+        return answer
+
+    def _load(self) -> None:
+        self.status, self.tried_at = "loading", time.monotonic()
+        from engines.hub import TEACHER, HubDetector  # Importing transformers takes seconds.
+
+        try:
+            self.finder = HubDetector(TEACHER, cache=self.cache, device=self.device, threads=1)
+        except Unusable:
+            self.status = "missing"
+            cure = "let this machine reach the Hugging Face hub, or set adaptation.teacher to false"
+            log.warning("cannot load %s, so only the parser adapts; %s", TEACHER, cure)

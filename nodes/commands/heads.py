@@ -1,0 +1,67 @@
+"""`svp heads`: the stored heads of a state folder."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import unquote
+
+import msgspec
+import typer
+
+from engines.weights import SHIPPED, Weights
+from nodes.machine import default_state_folder
+from nodes.sightings.formats import local, printable
+from nodes.state.folder import locked
+from nodes.state.heads import Heads
+from stream.errors import BadInput
+
+
+def show(state: Path | None, weights: Path | None, *, json: bool) -> None:
+    cameras = _stored(state or default_state_folder(), weights)
+    for camera, heads in cameras.items():
+        facts = {"camera": camera, **msgspec.structs.asdict(heads.listing())}
+        print(msgspec.json.encode(facts).decode() if json else _line(camera, heads))
+    if not cameras:
+        print("No camera has learnt anything yet.", file=sys.stderr)
+
+
+@contextmanager
+def changing(state: Path | None, camera: str, weights: Path | None = None) -> Iterator[Heads]:
+    state = state or default_state_folder()
+    if camera not in (cameras := _stored(state, weights)):
+        known = ", ".join(map(printable, cameras)) or "none yet"
+        raise BadInput(f"{state} has no heads of {camera!r}; its cameras with heads: {known}")
+    with locked(state, cure="change its heads in the console or through the API, or stop it"):
+        # Its history is read again, now that nobody else can write it.
+        yield (heads := Heads(state, camera, cameras[camera].base))
+    print(_line(camera, heads))
+
+
+def reset(state: Path | None, camera: str, *, ask: bool) -> None:
+    with changing(state, camera) as heads:
+        if ask and not sys.stdin.isatty():
+            raise BadInput(f"this would erase all that {camera!r} has learnt; add --yes")
+        if ask:
+            typer.confirm(f"Erase all that {camera!r} has learnt?", abort=True)
+        heads.reset()
+
+
+def _stored(state: Path, weights: Path | None) -> dict[str, Heads]:
+    if not state.is_dir():
+        raise BadInput(f"there is no state folder {state}; give the --state that svp run has")
+    digest = Weights(weights or SHIPPED).digest()
+    names = sorted(unquote(folder.name) for folder in state.glob("heads/*/"))
+    return {name: Heads(state, name, digest) for name in names}
+
+
+def _line(camera: str, heads: Heads) -> str:
+    listing = heads.listing()
+    facts = [
+        f"adapted {' and '.join(listing.serving)}" if listing.serving else "base heads",
+        f"{listing.heads} stored",
+        f"{listing.other_heads} for other weights" * bool(listing.other_heads),
+        "frozen" * listing.frozen,
+        *(f"last {a.outcome.replace('_', ' ')} {local(a.time)}" for a in listing.attempts[:1]),
+    ]
+    return f"{printable(camera)}: {', '.join(filter(None, facts))}"
