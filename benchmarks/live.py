@@ -21,9 +21,9 @@ SETTLING_FRAMES = 21
 
 
 def quantile_ms(buckets, share):
-    """As Prometheus's histogram_quantile: linear within the bucket."""
+    """As Prometheus's histogram_quantile: linear within the bucket, and at most the last bound."""
     edges, counts = zip(*sorted({0.0: 0, **buckets}.items()), strict=True)
-    return round(1000 * float(np.interp(share * counts[-1], counts, edges)), 1)
+    return round(1000 * float(np.interp(share * counts[-1], counts[:-1], edges[:-1])), 1)
 
 
 def family(process):
