@@ -237,7 +237,13 @@ def commands(bench):
         "parse, 30 pictures": ["parse", *(stills / "atr/val/images").iterdir()],
         "eval, 30 pictures": ["eval", stills / "atr"],
         "adapt, 50 frames": ["adapt", bench.footage.clip("davis-horsejump-high")],
-        "train, 30 pictures": ["train", stills / "atr"],
+        "train, a tenth of the steps": [
+            "train",
+            bench.footage.clip("humanbody2").parent,
+            "--silhouettes",
+            "--length",
+            0.1,
+        ],
     }
     with tempfile.TemporaryDirectory() as out:
         return {
