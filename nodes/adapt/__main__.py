@@ -18,7 +18,9 @@ from stream.messages import Head, Heartbeat, Invite, Launch, Message, Resume, Sa
 class AdaptNet:
     def __init__(self, launch: Launch, uplink: Outbox) -> None:
         self.name, self.uplink = launch.name, uplink
-        self.share = launch.cpu_share if launch.device == "cpu" else 1
+        self.share = launch.cpu_share
+        # A CPU that others keep busy is not our work, but waiting for a GPU is.
+        self.clock = time.process_time if launch.device == "cpu" else time.monotonic
         teacher = Teacher(
             Path(launch.cache), launch.device, wanted=launch.teacher, retries=launch.live
         )
@@ -61,14 +63,14 @@ class AdaptNet:
                     self._learn(message)
 
     def _learn(self, sample: Sample) -> None:
-        self.busy_since, start = time.monotonic(), time.process_time()
+        self.busy_since, start = time.monotonic(), self.clock()
         if learner := self.learners.get(sample.camera):
             for update in learner.learn(sample):
                 self.uplink.send(update)
         if sample.waiting:
             self.uplink.send(Resume(sample.camera))
         else:
-            spent = time.process_time() - start
+            spent = self.clock() - start
             self.resting_until = max(self.resting_until, self.busy_since) + spent / self.share
         self.busy_since = None
 

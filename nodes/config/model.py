@@ -304,7 +304,7 @@ class Adaptation(Section):
     device: str | None = Field(default=None, pattern=r"^(cpu|cuda:\d{1,2})$")
     """cpu, or a side GPU such as cuda:1, which then serves no camera. By default it shares one."""
     cpu_share: float = Field(default=0.15, gt=0, le=1)
-    """Of one core's time, for all live cameras together. A GPU and files are not limited."""
+    """Of one core's time, for all live cameras together. A side GPU and files are not limited."""
     teacher: bool = True
     """Download facebook/detr-resnet-50 to teach the detector. Without it only the parser adapts."""
 

@@ -124,7 +124,10 @@ function placeFields(given, cameras) {
 }
 
 function timeFields({ since = "", until = "" }, neighbour) {
-  const chosen = PERIODS.has(since) && !until ? since : "between";
+  // An address may hold any time that the API takes, such as 2h or yesterday.
+  const isOther = !PERIODS.has(since) && !/^\d{4}-/.test(since);
+  const periods = new Map([...PERIODS, ...(isOther ? [[since, `Since ${since}`]] : [])]);
+  const chosen = periods.has(since) && !until ? since : "between";
   const moment = (name, iso) => input(name, localTime(new Date(iso)), { type: "datetime-local" });
   const range = el(
     "div.stack",
@@ -133,7 +136,7 @@ function timeFields({ since = "", until = "" }, neighbour) {
     field("Until", moment("until", until)),
   );
   const onchange = ({ target }) => (range.hidden = target.value !== "between");
-  const period = select("period", [...PERIODS, ["between", "Between…"]], chosen, { onchange });
+  const period = select("period", [...periods, ["between", "Between…"]], chosen, { onchange });
   return [el("div.row", field("Time", period), neighbour), range];
 }
 
