@@ -38,6 +38,8 @@ class Gpus:
         )
         gpus = dict(zip((f"cuda:{i}" for i in range(count)), visible, strict=False))
         self.serving = [gpu for name, gpu in gpus.items() if name != device or count == 1]
+        if len(self.serving) < count:
+            self.launch.cpu_share = 1
         self.homes: dict[str, str] = {}
         """Each worker's GPU, which the one that replaces it keeps."""
 
