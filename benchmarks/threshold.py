@@ -2,9 +2,10 @@
 
 python benchmarks/threshold.py DATA WORK
 
-WORK is the folder of docs/weights.md. Each clip is a fixed view of four validation photographs,
-whose own people stand still, with validation people walking across it. Single pictures would
-mislead: a tracker bridges a miss, and repeats a false alarm in every frame.
+WORK is the folder of docs/weights.md. Each clip is a fixed view of four validation photographs, with
+six validation people on it: four walk, one stops half way, and one never moves. The photographs'
+own people count neither way, since a camera sees few who are frozen from its first frame on. Single
+pictures would mislead: a tracker bridges a miss, and repeats a false alarm in every frame.
 """
 
 import sys
@@ -25,12 +26,13 @@ from nodes.machine import cache_folder
 from nodes.track import Tracker
 
 SIZE, TILE = Size(384, 512), Size(192, 256)
-CLIPS, FRAMES, FPS = 40, 30, 10
+CLIPS, FRAMES, FPS = 40, 40, 10
+WALKING_SECONDS = (4, 4, 4, 4, 2, 0)
 
 
 def view(rng, scenes):
-    """The picture, its people's boxes, and which of those must be found."""
-    picture, boxes, required = np.zeros((*SIZE, 3), np.uint8), [], []
+    """The picture, and its people's boxes."""
+    picture, boxes = np.zeros((*SIZE, 3), np.uint8), []
     for top, left in np.indices((2, 2)).reshape(2, -1).T * TILE:
         scene = pick(rng, scenes)
         extent = np.array(scene.picture.shape[1::-1] * 2)
@@ -41,24 +43,23 @@ def view(rng, scenes):
             np.vstack([scene.boxes, scene.doubtful]) / extent * (TILE[::-1] * 2)
             + (left, top, left, top)
         )
-        required += [True] * len(scene.boxes) + [False] * len(scene.doubtful)
-    return picture, boxes, required
+    return picture, boxes
 
 
 def clip(rng, scenes, people):
-    still, standing, required = view(rng, scenes)
+    still, frozen = view(rng, scenes)
     height = log_uniform(rng, 40, 160)
-    bottoms = np.sort(rng.uniform(height, SIZE.height, 5))
+    bottoms = np.sort(rng.uniform(height, SIZE.height, len(WALKING_SECONDS)))
     walkers = [
-        (pick(rng, people).varied(rng, height), rng.uniform(0, 512), rng.normal(0, 0.7) * height, y)
-        for y in bottoms
+        (pick(rng, people).varied(rng, height), rng.uniform(0, 512), rng.normal(0, 0.7) * height, y, end)
+        for y, end in zip(bottoms, rng.permutation(WALKING_SECONDS), strict=True)
     ]
     for seconds in np.arange(FRAMES) / FPS:
         picture = still.copy()
         whole = np.array(
             [
-                *standing,
-                *(who.paste(picture, x + speed * seconds, y)[0] for who, x, speed, y in walkers),
+                *frozen,
+                *(who.paste(picture, x + speed * min(seconds, end), y)[0] for who, x, speed, y, end in walkers),
             ]
         )
         boxes = whole.clip(0, SIZE[::-1] * 2)
@@ -67,7 +68,7 @@ def clip(rng, scenes, people):
             seconds,
             degrade(rng, picture, 1),
             boxes,
-            in_view & np.array(required + [True] * len(walkers)),
+            in_view & (np.arange(len(boxes)) >= len(frozen)),
         )
 
 
