@@ -11,6 +11,7 @@ pictures would mislead: a tracker bridges a miss, and repeats a false alarm in e
 import sys
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from engines.arrays import Size
@@ -51,7 +52,13 @@ def clip(rng, scenes, people):
     height = log_uniform(rng, 40, 160)
     bottoms = np.sort(rng.uniform(height, SIZE.height, len(WALKING_SECONDS)))
     walkers = [
-        (pick(rng, people).varied(rng, height), rng.uniform(0, 512), rng.normal(0, 0.7) * height, y, end)
+        (
+            pick(rng, people).varied(rng, height),
+            rng.uniform(0, 512),
+            rng.normal(0, 0.7) * height,
+            y,
+            end,
+        )
         for y, end in zip(bottoms, rng.permutation(WALKING_SECONDS), strict=True)
     ]
     for seconds in np.arange(FRAMES) / FPS:
@@ -59,7 +66,10 @@ def clip(rng, scenes, people):
         whole = np.array(
             [
                 *frozen,
-                *(who.paste(picture, x + speed * min(seconds, end), y)[0] for who, x, speed, y, end in walkers),
+                *(
+                    who.paste(picture, x + speed * min(seconds, end), y)[0]
+                    for who, x, speed, y, end in walkers
+                ),
             ]
         )
         boxes = whole.clip(0, SIZE[::-1] * 2)
@@ -85,9 +95,9 @@ def main(data, work):
     for _ in range(CLIPS):
         trackers = {threshold: Tracker(threshold=threshold) for threshold in scores}
         for seconds, picture, boxes, required in clip(rng, scenes, people):
-            found = detect(finder, picture)
+            found, luma = detect(finder, picture), cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
             for threshold, tracker in trackers.items():
-                tracked = [each.box for each in tracker.update(found, seconds, SIZE)]
+                tracked = [each.box for each in tracker.update(found, seconds, SIZE, luma)]
                 scores[threshold].add(np.reshape(tracked, (-1, 4)), boxes, required)
     for threshold, score in scores.items():
         print(f"{threshold:.2f}  F1 {score.f1:.3f}  {score}")

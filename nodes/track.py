@@ -12,7 +12,7 @@ from itertools import count
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from engines.arrays import Box, Boxes, Floats, Size
+from engines.arrays import Array, Box, Boxes, Floats, Size
 from engines.geometry import areas, enlarge, iou, to_centred, to_corners
 from nodes.detect import Detections
 
@@ -21,7 +21,7 @@ MEMORY_SECONDS = 2.0
 COAST_SECONDS = 0.2
 """How long they are still reported, where they are expected to be."""
 SETTLED_HITS = 3
-POSITION_SECONDS, SIZE_SECONDS, VELOCITY_SECONDS = 0.05, 0.12, 0.5
+POSITION_SECONDS, SIZE_SECONDS, VELOCITY_SECONDS = 0.05, 0.25, 0.5
 """How far back the smoothing of each reaches."""
 BELIEF_SECONDS = 1.0
 STRIDE_HEIGHTS, STRIDE_SECONDS, WALKER_DISCOUNT = 0.3, 1.5, 0.5
@@ -29,7 +29,13 @@ STRIDE_HEIGHTS, STRIDE_SECONDS, WALKER_DISCOUNT = 0.3, 1.5, 0.5
 walk, so one that has moved this far in this time needs only this share of it."""
 REACH = 1.3
 """Boxes are enlarged before matching, so that a fast walker still overlaps their last box."""
-MIN_IOU, MIN_WEAK_IOU = 0.15, 0.45
+MIN_IOU, MIN_WEAK_IOU = 0.15, 0.5
+BANDS = np.add.outer((0.2, 0.36, 0.56, 0.72), (0, 0.06, 0.12))
+ACROSS = np.array([0.38, 0.5, 0.62])
+"""Shares of a box's height and width: nine points each on the chest, waist, thighs and shins."""
+SHADE_LEVELS, SHADE_SECONDS = 45, 1.0
+"""A box whose bands differ from a track's by this much luma fits it a third as well."""
+BLANK = np.zeros((1, 1), np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +53,7 @@ class Track:
     centred: Floats
     """Centre x, centre y, width and height when last seen."""
     score: float
+    shades: Floats
     seen_seconds: float
     velocity: Floats = field(default_factory=lambda: np.zeros(4))
     hits: int = 1
@@ -58,19 +65,35 @@ class Track:
     def expected(self, seconds: float) -> Floats:
         return self.centred + self.velocity * (seconds - self.seen_seconds)
 
-    def see(self, centred: Floats, score: float, seconds: float) -> None:
+    def see(self, centred: Floats, score: float, shades: Floats, seconds: float) -> None:
         step, expected = seconds - self.seen_seconds, self.expected(seconds)
-        position, size, velocity, belief = (
+        position, size, velocity, belief, shade = (
             -math.expm1(-step / span)
-            for span in (POSITION_SECONDS, SIZE_SECONDS, VELOCITY_SECONDS, BELIEF_SECONDS)
+            for span in (
+                POSITION_SECONDS,
+                SIZE_SECONDS,
+                VELOCITY_SECONDS,
+                BELIEF_SECONDS,
+                SHADE_SECONDS,
+            )
         )
         surprise = centred - expected
         self.centred = expected + surprise * (position, position, size, size)
         self.velocity[:2] += surprise[:2] * (max(velocity, 0.5 / self.hits) * position / step)
         self.score, self.seen_seconds, self.hits = score, seconds, self.hits + 1
         self.belief += (score - self.belief) * max(belief, 1 / self.hits)
+        self.shades = self.shades + (shades - self.shades) * max(shade, 1 / self.hits)
         if math.dist(self.centred[:2], self.footprint) > STRIDE_HEIGHTS * self.centred[3]:
             self.footprint, self.strode_seconds = self.centred[:2], seconds
+
+
+def shades_of(boxes: Boxes, size: Size, glance: Array) -> Floats:
+    """(n, bands): how light each person's clothes are, which tells two apart as they cross."""
+    left, top, right, bottom = (boxes * np.divide(glance.shape, size)[[1, 0, 1, 0]]).T[
+        ..., None, None, None
+    ]
+    rows, columns = top + BANDS[..., None] * (bottom - top), left + ACROSS * (right - left)
+    return glance[rows.astype(np.intp), columns.astype(np.intp)].mean((2, 3))
 
 
 def match(overlaps: Floats, min_iou: float) -> list[tuple[int, int]]:
@@ -86,19 +109,23 @@ class Tracker:
         self.size: Size | None = None
         self.last_seconds = 0.0
 
-    def update(self, detections: Detections, seconds: float, size: Size) -> list[Tracked]:
-        """The people to report in this frame, by rising number."""
+    def update(
+        self, detections: Detections, seconds: float, size: Size, glance: Array = BLANK
+    ) -> list[Tracked]:
+        """The people to report in this frame, by rising number. `glance` is its luma, at any size."""
         if size != self.size:
             self.tracks, self.size = [], size
         self.tracks = [track for track in self.tracks if self._is_remembered(track, seconds)]
         self.last_seconds = seconds
         centred, scores = to_centred(detections.boxes), detections.scores.tolist()
+        shades = shades_of(detections.boxes, size, glance)
         unmatched = set(np.flatnonzero(detections.scores >= self.threshold).tolist())
-        for row, column in self._associate(detections, seconds):
-            self.tracks[row].see(centred[column], scores[column], seconds)
+        for row, column in self._associate(detections, shades, seconds):
+            self.tracks[row].see(centred[column], scores[column], shades[column], seconds)
             unmatched.discard(column)
         self.tracks += [
-            Track(next(self.numbers), centred[i], scores[i], seconds) for i in sorted(unmatched)
+            Track(next(self.numbers), centred[i], scores[i], shades[i], seconds)
+            for i in sorted(unmatched)
         ]
         return self.predict(seconds, size)
 
@@ -114,10 +141,14 @@ class Tracker:
             if ok
         ]
 
-    def _associate(self, detections: Detections, seconds: float) -> list[tuple[int, int]]:
+    def _associate(
+        self, detections: Detections, shades: Floats, seconds: float
+    ) -> list[tuple[int, int]]:
         overlaps = iou(
             enlarge(self._expected(self.tracks, seconds), REACH), enlarge(detections.boxes, REACH)
         )
+        known = np.reshape([track.shades for track in self.tracks], (-1, 1, len(BANDS)))
+        overlaps *= np.exp(-((np.abs(known - shades).mean(2) / SHADE_LEVELS) ** 2))
         hidden = np.array([seconds - track.seen_seconds for track in self.tracks])[:, None]
         confident = detections.scores >= self.threshold
         # Of two tracks that fit a box equally well, the one seen last should have it.

@@ -108,3 +108,18 @@ def test_a_walkers_track_does_not_live_on_at_a_post():
     frames = follow(lambda t: [person(60 * t)] if t < 2 else [person(120, 0.25)], 6, 10)
     assert frames[15]
     assert not frames[-1]
+
+
+def test_two_who_meet_and_turn_back_are_told_apart_by_their_clothes():
+    tracker, sides_by_track = Tracker(threshold=0.4), {}
+    for now in np.arange(0, 3, 0.1).tolist():
+        gap = 10 + 100 * abs(now - 1.5)
+        rows = np.array([person(300 - gap), person(300 + gap)])
+        luma = np.full(SIZE, 120, np.uint8)
+        for (left, top, right, bottom, _), shade in zip(rows.astype(int), (20, 230), strict=True):
+            luma[top:bottom, left:right] = shade
+        seen = rows[:0] if gap < 45 else rows
+        for each in tracker.update(Detections(seen[:, :4], seen[:, 4]), now, SIZE, luma):
+            if each.seen:
+                sides_by_track.setdefault(each.track, set()).add(each.box[0] < 300)
+    assert all(len(sides) == 1 for sides in sides_by_track.values())

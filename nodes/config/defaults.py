@@ -1,5 +1,5 @@
 """The defaults that go with the shipped detector. Importing them loads nothing heavy."""
 
 DETECTOR_SIZE = 512
-THRESHOLD = 0.4
+THRESHOLD = 0.5
 """The best on the validation splits, by benchmarks/threshold.py."""

@@ -92,7 +92,7 @@ class Scene:
             self.detections, self.likely = found, found.above(min(WEAK_SCORE, self.order.threshold))
             expected = boxes_of(self.tracker.predict(seconds, size))
             self.cadence.compare(found.above(self.order.threshold).boxes, expected)
-        people = self._people(plan, seconds, size)
+        people = self._people(None if plan == Plan.PREDICT else look.glance, seconds, size)
         if look.view is not None:
             occupied = np.vstack([self.likely.boxes, boxes_of(people)])
             self.background.update(look.view, size, occupied, seconds)
@@ -102,12 +102,13 @@ class Scene:
             look.shot, look.glance, self.detections, ignored, crops, self.background.still
         )
 
-    def _people(self, plan: Plan, seconds: float, size: Size) -> list[Tracked]:
+    def _people(self, glance: Array | None, seconds: float, size: Size) -> list[Tracked]:
+        """Without a glance, the tracks move on by themselves."""
         if not self.tracker.tracks and self.likely.scores.max(initial=0) < self.order.threshold:
             return []  # As the tracker would say, but an empty scene should cost next to nothing.
-        if plan == Plan.PREDICT:
+        if glance is None:
             return self.tracker.predict(seconds, size)
-        return self.tracker.update(self.likely, seconds, size)
+        return self.tracker.update(self.likely, seconds, size, glance)
 
     def _is_ignored(self, person: Tracked, size: Size) -> bool:
         return any(
