@@ -7,7 +7,7 @@ import typer
 
 from engines.training.box_labels import label_boxes
 from engines.training.colours import rebuild_namer
-from engines.training.garment_labels import label_garments
+from engines.training.garment_labels import STEPS, label_garments
 from engines.training.part_labels import label_parts
 from engines.training.shipped import DETECTOR, SVP, rebuild_detector, rebuild_svp
 
@@ -22,7 +22,7 @@ def boxes(data: Path, work: Path) -> None:
 
 
 @app.command()
-def parts(data: Path, work: Path, steps: int = 1500) -> None:
+def parts(data: Path, work: Path, steps: int = STEPS) -> None:
     """Label parts from the sets' own labels, the poses and DINOv2."""
     label_parts(data, work)
     label_garments(data, work, steps)

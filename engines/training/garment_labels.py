@@ -29,6 +29,7 @@ from engines.training.stills import Person, read_people, write_people
 PATCH, GRID, UPSAMPLING = 14, Size(20, 12), 3
 INPUT = Size(*(PATCH * side for side in GRID))
 OUTPUT = Size(*(UPSAMPLING * side for side in GRID))
+STEPS = 1500
 PLAUSIBLE = 0.3
 """A class stays in a set if it is at least this likely, relative to the set's likeliest."""
 

@@ -1,12 +1,14 @@
 """The commands that work with true labels."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from nodes.cli.options import Backend, Fusion, Overwrite, Switch, WeightsFolder
+from nodes.cli.options import Backend, Fusion, Overwrite, Switch, WeightsFolder, positive
+from stream.errors import BadInput
 
 app = typer.Typer()
 
@@ -17,6 +19,49 @@ Paths = Annotated[
 Silhouettes = Annotated[
     bool, Option("--silhouettes", help="The labels only tell people from background.")
 ]
+
+
+@app.command()
+def train(
+    paths: Paths,
+    out: Annotated[Path, Option(metavar="DIR", help="Gets the weights, or the suggestions.")],
+    suggest: Annotated[
+        bool, Option("--suggest", help="Only write a frame of each video, and a label to correct.")
+    ] = False,
+    silhouettes: Silhouettes = False,
+    length: Annotated[
+        float, Option(metavar="X", callback=positive, help="Train for X times as many steps.")
+    ] = 1,
+    weights: Annotated[
+        Path | None, Option(metavar="DIR", help="Start from these, and not the shipped ones.")
+    ] = None,
+    overwrite: Overwrite = False,
+    rebuild: Annotated[
+        bool,
+        Option("--rebuild", help="Train the shipped weights anew. PATH holds the public sets."),
+    ] = False,
+) -> None:
+    """Train on your own videos, from one labelled frame of each. Run it again to resume."""
+    if rebuild:
+        if suggest or silhouettes or weights or len(paths) > 1:
+            raise BadInput("--rebuild takes one folder, --out and --length; remove the rest")
+        from nodes.commands.rebuild import rebuild as build
+
+        out = build(paths[0], out, length=length, overwrite=overwrite)
+    elif suggest:
+        from nodes.commands.suggest import suggest as choose
+
+        print(*choose(paths, out, weights, overwrite=overwrite), sep="\n")
+        again = shlex.join(map(str, [*paths, out / "labels"]))
+        print(
+            f"Correct each over its picture in {out / 'frames'}. Then: svp train {again} --out DIR"
+        )
+        return
+    else:
+        from nodes.commands.train import train
+
+        train(paths, out, weights, silhouettes=silhouettes, length=length, overwrite=overwrite)
+    print(f"Done. To use them: svp run SOURCE --weights {shlex.quote(str(out))}")
 
 
 @app.command("eval")

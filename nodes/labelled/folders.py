@@ -26,7 +26,7 @@ VIDEOS = re.compile(r"\.(mp4|m4v|mkv|mov|avi|webm|ts|mts|mpe?g|flv|wmv|asf|h?26[
 PICTURES = re.compile(r"\.(png|jpe?g|webp|bmp|tiff?|gif)")
 PICTURE_FOLDERS = re.compile(r"(.*_)?images|JPEGImages", re.IGNORECASE)
 LABEL_FOLDERS = re.compile(r"labels|masks|SegmentationClass(Aug)?|.*_segmentations", re.IGNORECASE)
-SKIPPED_FOLDERS = re.compile(r"\..*|__MACOSX|SegmentationObject|ImageSets|frames|pose")
+SKIPPED_FOLDERS = re.compile(r"\..*|__MACOSX|SegmentationObject|ImageSets|frames|pose|checkpoints")
 FRAME_NAME = re.compile(r"(?:(?P<video>.+?)[-_. ])??(?:frame[-_ ]?)?(?P<frame>\d+)")
 MAX_PROBLEMS = 10
 
@@ -60,12 +60,17 @@ class Labelled:
 
 
 @contextmanager
-def open_labelled(paths: list[Path], *, silhouettes: bool = False) -> Iterator[Labelled]:
+def open_labelled(
+    paths: list[Path], *, silhouettes: bool = False, videos_only: bool = False
+) -> Iterator[Labelled]:
     """Every label is read once on the way in, so that no work is started on a faulty set."""
     with tempfile.TemporaryDirectory(prefix="svp-") as scratch:
         roots = [_unpacked(path, Path(scratch, str(i))) for i, path in enumerate(paths)]
         try:
-            yield _Finder(roots, silhouettes=silhouettes).find()
+            files = [
+                p for root in roots for p in _walk(root) if not videos_only or _kind(p) == "video"
+            ]
+            yield _Finder(files, silhouettes=silhouettes).find()
         except BadInput as error:
             message = str(error)
             for root, path in zip(roots, paths, strict=True):
@@ -134,10 +139,10 @@ def _set_name(picture: Path) -> str:
 
 
 class _Finder:
-    def __init__(self, roots: list[Path], *, silhouettes: bool) -> None:
+    def __init__(self, files: list[Path], *, silhouettes: bool) -> None:
         self.silhouettes, self.problems = silhouettes, list[str]()
         self.files: dict[str, list[Path]] = defaultdict(list)
-        for path in {path.absolute(): path for root in roots for path in _walk(root)}.values():
+        for path in {path.absolute(): path for path in files}.values():
             self.files[_kind(path)].append(path)
         self.clips = [Clip(video) for video in self.files["video"]]
         self.photos: dict[str, list[Photo]] = defaultdict(list)

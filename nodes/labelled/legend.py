@@ -64,6 +64,8 @@ class Legend:
     """Where it comes from, for messages."""
     ids: tuple[str, ...]
     colours: tuple[tuple[Colour, str], ...] = ()
+    is_of_one: bool = False
+    """Each picture of the set has one labelled person."""
 
     @property
     def is_of_scene(self) -> bool:
@@ -95,9 +97,9 @@ def legend_of(folder: Path) -> Legend:
     if folder.name == "SegmentationClassAug" or (
         folder.name.endswith("_segmentations") and named_atr
     ):
-        return Legend("ATR's classes", tuple(ATR.split()))
+        return Legend("ATR's classes", tuple(ATR.split()), is_of_one=True)
     if folder.name.endswith("_segmentations"):
-        return Legend("LIP's classes", tuple(LIP.split()))
+        return Legend("LIP's classes", tuple(LIP.split()), is_of_one=True)
     return OURS
 
 

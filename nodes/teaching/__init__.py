@@ -1,0 +1,1 @@
+"""What `svp train` takes from videos and pictures."""
