@@ -45,7 +45,7 @@ class Actor:
 
 
 def actors(take: Take) -> list[Actor]:
-    """Those who are solid and clear of the picture's sides; everyone, if the label has no such."""
+    """Those who are solid and clear of the picture's top and sides."""
     cast = []
     for number, box in take.people.items():
         left, top, right, bottom = box.astype(int)

@@ -1,5 +1,6 @@
 """The commands that work with true labels."""
 
+import os
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -42,6 +43,8 @@ def train(
     ] = False,
 ) -> None:
     """Train on your own videos, from one labelled frame of each. Run it again to resume."""
+    # Threads that spin while they wait take ten times as long on a machine that is also serving.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     if rebuild:
         if suggest or silhouettes or weights or len(paths) > 1:
             raise BadInput("--rebuild takes one folder, --out and --length; remove the rest")

@@ -57,7 +57,7 @@ def train(
         for clip in labelled.clips:
             if not clip.labels:
                 log.warning("%s has no label, and is left out", clip.video)
-        work = out / "checkpoints" / _fingerprint(base, clips, labels, length)
+        work = out / ".svp-checkpoints" / _fingerprint(base, clips, labels, length)
         prepare(out, outputs, overwrite=overwrite)
         log.info(
             "%s on the %s. Labelled frames: %d, of %d videos. Labelled pictures: %d.",

@@ -26,7 +26,7 @@ VIDEOS = re.compile(r"\.(mp4|m4v|mkv|mov|avi|webm|ts|mts|mpe?g|flv|wmv|asf|h?26[
 PICTURES = re.compile(r"\.(png|jpe?g|webp|bmp|tiff?|gif)")
 PICTURE_FOLDERS = re.compile(r"(.*_)?images|JPEGImages", re.IGNORECASE)
 LABEL_FOLDERS = re.compile(r"labels|masks|SegmentationClass(Aug)?|.*_segmentations", re.IGNORECASE)
-SKIPPED_FOLDERS = re.compile(r"\..*|__MACOSX|SegmentationObject|ImageSets|frames|pose|checkpoints")
+SKIPPED_FOLDERS = re.compile(r"\..*|__MACOSX|SegmentationObject|ImageSets|frames|pose")
 FRAME_NAME = re.compile(r"(?:(?P<video>.+?)[-_. ])??(?:frame[-_ ]?)?(?P<frame>\d+)")
 MAX_PROBLEMS = 10
 
@@ -96,6 +96,8 @@ def _walk(root: Path) -> Iterator[Path]:
         yield root
     for folder, inner, names in os.walk(root, followlinks=True):
         inner[:] = sorted(name for name in inner if not SKIPPED_FOLDERS.fullmatch(name))
+        if "parser.safetensors" in names:  # Its curves.png is no label.
+            continue
         yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
 
 

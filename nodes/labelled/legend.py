@@ -1,6 +1,7 @@
 """What the ids and colours in a label picture mean: each is a set of the 13 classes."""
 
 import json
+import logging
 import re
 from dataclasses import dataclass
 from functools import cache
@@ -15,6 +16,8 @@ from engines.scoring import NOT_LABELLED
 from engines.training.allowed import ANYTHING, ARM, BACKGROUND, LEG, PERSON, SHOE, bits
 from engines.training.part_labels import BAG, CCP, DRESS, FACE, PANTS, PASCAL, UPPER
 from stream.errors import BadInput
+
+log = logging.getLogger(__name__)
 
 Colour: TypeAlias = tuple[int, ...]
 
@@ -92,15 +95,14 @@ def legend_of(folder: Path) -> Legend:
                     return read(path)
                 except (OSError, ValueError) as error:
                     raise BadInput(f"cannot read {path}: {error}; see docs/training.md") from error
+    if folder.name != "SegmentationClassAug" and not folder.name.endswith("_segmentations"):
+        return OURS
     # Copies of ATR are often laid out as LIP is, and only a folder's name tells them apart.
-    named_atr = any(re.search(r"(?i)(\b|_)atr(\b|_)", part) for part in folder.resolve().parts[-4:])
-    if folder.name == "SegmentationClassAug" or (
-        folder.name.endswith("_segmentations") and named_atr
-    ):
-        return Legend("ATR's classes", tuple(ATR.split()), is_of_one=True)
-    if folder.name.endswith("_segmentations"):
-        return Legend("LIP's classes", tuple(LIP.split()), is_of_one=True)
-    return OURS
+    named = re.findall(r"(?<![a-z])(atr|lip)(?![a-z])", str(folder.resolve()).lower())
+    is_atr = folder.name == "SegmentationClassAug" or named[-1:] == ["atr"]
+    name, ids = ("ATR", ATR) if is_atr else ("LIP", LIP)
+    log.info("Reading %s with %s's classes", folder, name)
+    return Legend(f"{name}'s classes", tuple(ids.split()), is_of_one=True)
 
 
 def _from_list(path: Path) -> Legend:

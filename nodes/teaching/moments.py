@@ -23,6 +23,7 @@ from nodes.labelled.legend import legend_of
 from nodes.paint import paste
 from nodes.progress import progress
 from nodes.stills import StillParser
+from stream.errors import BadInput
 from stream.pictures import read_picture
 from stream.results import Corners, decode_mask
 
@@ -70,8 +71,8 @@ def clip_moments(clip: Clip, options: Options, unlabelled: int) -> list[Moment]:
         if result.frame == 0:
             size = Size(result.height, result.width)
             scale = min(math.sqrt(MAX_PIXELS / math.prod(size)), 1)
-        if picture.shape[:2] != size:  # One plate cannot serve two sizes.
-            break
+        if picture.shape[:2] != size:
+            raise BadInput(f"{clip.video} changes its size at frame {result.frame}; cut it there")
         recent.append(_shrunk(picture, scale, cv2.INTER_AREA))
         tracks.append({person.track: person.box for person in result.people})
         seconds.append(result.pts_seconds)

@@ -12,12 +12,11 @@ from PIL import Image
 from engines.arrays import Labels
 from engines.geometry import areas, intersections
 from engines.parts import NAMES, PALETTE
-from engines.training.steps import CLIP_FRAMES
 from stream.results import Result
 
 MAX_PEOPLE = 5
 """More people teach more, and each is several minutes of painting."""
-ENOUGH_HEIGHT = 160
+ENOUGH_HEIGHT, SETTLED_FRAMES = 160, 6
 IN_PART = 0.3
 """What someone is worth who is cut off or hidden."""
 
@@ -33,7 +32,7 @@ def worth(result: Result) -> float:
         * (IN_PART if is_part else 1)
         for person, is_part in zip(result.people, hidden | cut_off, strict=True)
     ]
-    return sum(sorted(worths)[-MAX_PEOPLE:]) * min((result.frame + 1) / CLIP_FRAMES, 1)
+    return sum(sorted(worths)[-MAX_PEOPLE:]) * min((result.frame + 1) / SETTLED_FRAMES, 1)
 
 
 def write_for_cvat(path: Path, guesses: Iterable[tuple[str, Labels]]) -> None:

@@ -1,0 +1,165 @@
+"""Labels as editors and tools save them give the same classes, or a message that names the file."""
+
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from engines.arrays import Size
+from engines.parts import PALETTE, Part
+from engines.training.allowed import ANYTHING, BACKGROUND, PERSON
+from nodes.labelled.folders import open_labelled
+from nodes.labelled.label import Label
+from nodes.labelled.legend import parts_of
+from nodes.teaching.suggestion import write_for_cvat
+from stream.errors import BadInput
+from stream.pictures import write_labels
+from tests import rig
+
+SIZE = Size(32, 52)
+IDS = np.arange(13, dtype=np.uint8).repeat(4)[None].repeat(SIZE.height, 0)
+GREY = np.full((*SIZE, 3), 90, np.uint8)
+
+
+def save(path, pixels):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path)
+    return path
+
+
+@pytest.fixture
+def door(tmp_path):
+    return rig.write_clip(tmp_path / "door.mp4", [GREY] * 4)
+
+
+def read(*paths, **options):
+    """Each label's classes, by its video's or picture's name and its frame."""
+    with open_labelled(list(paths), **options) as found:
+        labels = {(c.name, frame): label for c in found.clips for frame, label in c.labels.items()}
+        labels |= {
+            (p.picture.stem, None): p.label for named in found.photos.values() for p in named
+        }
+        return {key: label.read(SIZE) for key, label in labels.items()}
+
+
+@pytest.mark.parametrize(
+    "pixels",
+    [
+        IDS,
+        PALETTE[IDS],
+        np.dstack([IDS] * 3),
+        IDS.astype(np.uint16),
+        np.dstack(
+            [PALETTE[IDS] | (IDS == 0)[..., None] * np.uint8(255), (IDS > 0) * np.uint8(255)]
+        ),
+    ],
+    ids=["ids", "rgb", "grey rgb", "16 bits", "transparent layer"],
+)
+def test_every_way_to_save_a_label_reads_alike(tmp_path, pixels):
+    assert (parts_of(Label(save(tmp_path / "a.png", pixels)).read(SIZE)) == IDS).all()
+
+
+@given(order=st.permutations(range(13)))
+def test_an_editor_may_renumber_the_palette(tmp_path_factory, order):
+    path = tmp_path_factory.getbasetemp() / "renumbered.png"
+    write_labels(path, np.argsort(order).astype(np.uint8)[IDS], PALETTE[order])
+    assert (parts_of(Label(path).read(SIZE)) == IDS).all()
+
+
+@pytest.mark.parametrize(
+    "pixels",
+    [IDS, IDS > 0, np.where(IDS > 0, 200 + IDS, 40).astype(np.uint8), (PALETTE // 2)[IDS]],
+    ids=["ids", "one bit", "smoothed", "other colours"],
+)
+def test_a_declared_silhouette_is_any_class_but_background(tmp_path, pixels):
+    allowed = Label(save(tmp_path / "a.png", pixels), is_silhouette=True).read(SIZE)
+    assert (allowed == np.where(IDS > 0, PERSON, BACKGROUND)).all()
+
+
+@pytest.mark.parametrize(
+    "name", ["door-000002.png", "labels/Door_2.PNG", "door/labels/000002.png", "door.mp4-2.png"]
+)
+def test_a_label_finds_its_video_among_others(tmp_path, door, name):
+    shutil.copy(door, tmp_path / "door-2b.mp4")
+    save(tmp_path / name, IDS)
+    (tmp_path / "._door-1.png").write_bytes(b"what macOS leaves on a memory stick")
+    assert list(read(tmp_path)) == [("door", 2)]
+
+
+def test_a_cvat_export_is_read_by_its_own_names_and_colours(tmp_path, door):
+    colours = np.array([(0, 0, 0), (51, 221, 255), (250, 50, 83), (9, 9, 200)], np.uint8)
+    for folder in ("SegmentationClass", "SegmentationObject"):
+        save(tmp_path / f"task/{folder}/frame_000001.png", colours[IDS % 3])
+        save(tmp_path / f"task/{folder}/frame_000002.png", colours[IDS * 0])
+    (tmp_path / "task/labelmap.txt").write_text(
+        "# label:color_rgb:parts:actions\r\nUpper Clothes:51,221,255::\r\nbackground:0,0,0::\r\n"
+        "left_shoe:250,50,83::\r\nunused trolley:9,9,200::\r\n"
+    )
+    found = read(
+        door, tmp_path / shutil.make_archive(tmp_path / "export", "zip", tmp_path / "task")
+    )
+    assert list(found) == [("door", 1)]
+    assert (
+        parts_of(found["door", 1]) == np.array([0, Part.UPPER_CLOTHES, Part.LEFT_SHOE])[IDS % 3]
+    ).all()
+
+
+def test_the_suggestion_for_cvat_reads_back(tmp_path, door):
+    write_for_cvat(tmp_path / "cvat.zip", [("door-000003", IDS)])
+    assert (parts_of(read(door, tmp_path / "cvat.zip")["door", 3]) == IDS).all()
+
+
+@pytest.mark.parametrize(
+    ("pictures", "labels", "part"),
+    [
+        ("humanparsing/JPEGImages", "humanparsing/SegmentationClassAug", Part.FACE),
+        ("ATR/train_images", "ATR/train_segmentations", Part.FACE),
+        (
+            "LIP/TrainVal_images/val_images",
+            "LIP/TrainVal_parsing_annotations/val_segmentations",
+            Part.UPPER_CLOTHES,
+        ),
+    ],
+)
+def test_the_layouts_of_atr_and_lip_have_their_own_ids(tmp_path, pictures, labels, part):
+    save(tmp_path / pictures / "77_4714.jpg", GREY)
+    save(tmp_path / labels / "77_4714.png", IDS)
+    assert parts_of(read(tmp_path)["77_4714", None])[IDS == 11].tolist() == [part] * 4 * SIZE.height
+
+
+def test_white_is_not_labelled(tmp_path):
+    assert (
+        Label(save(tmp_path / "a.png", np.where(IDS == 1, 255, IDS))).read(SIZE)[0, 4] == ANYTHING
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "pixels", "cause"),
+    [
+        ("door-1.png", IDS[:, :50], "50x32 and its picture is 52x32"),
+        (
+            "door-1.png",
+            PALETTE[IDS] | np.uint8(1) * (IDS == 6)[..., None],
+            "x 24, y 0, the colour #2965f5",
+        ),
+        ("door-1.png", IDS * 2, "the id 14"),
+        ("door-1.png", (IDS > 0) * np.uint8(255), "add --silhouettes"),
+        ("hall-1.png", IDS, "has no video"),
+    ],
+)
+def test_a_faulty_label_is_refused_by_name(tmp_path, door, name, pixels, cause):
+    path = save(tmp_path / name, pixels)
+    with pytest.raises(BadInput, match=cause) as refusal:
+        read(tmp_path)
+    assert str(refusal.value).startswith(str(path))
+
+
+def test_a_fault_in_a_zip_names_the_zip(tmp_path, door):
+    write_for_cvat(tmp_path / "cvat.zip", [("hall-000003", IDS)])
+    with pytest.raises(
+        BadInput, match=r"cvat\.zip/SegmentationClass/hall-000003\.png has no video"
+    ):
+        read(door, tmp_path / "cvat.zip")
