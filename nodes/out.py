@@ -1,10 +1,11 @@
 """The `--out` folder, in which nothing is overwritten unasked."""
 
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from stream.errors import BadInput
+from stream.errors import BadInput, Failure
 
 OUTPUTS = ("results.jsonl", "labels", "overlay.mp4")
 """What a camera's folder may hold."""
@@ -30,3 +31,14 @@ def keep_inputs(inputs: Iterable[Path], outputs: list[Path]) -> None:
     for path in inputs:
         if doomed & {path.resolve(), *path.resolve().parents}:
             raise BadInput(f"{path} would be overwritten by its own results; choose another --out")
+
+
+@contextmanager
+def writing_to(out: Path | None) -> Iterator[None]:
+    """Around a command's work, so that a full disk is one line."""
+    try:
+        yield
+    except OSError as error:
+        raise Failure(
+            f"cannot use {error.filename or out}: {str(error.strerror or error).lower()}"
+        ) from error

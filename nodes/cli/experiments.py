@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from nodes.cli.labelled import Paths
 from nodes.cli.options import Overwrite, WeightsFolder
+from nodes.out import writing_to
 
 app = typer.Typer(help="Repeat the SVP paper's experiments.", no_args_is_help=True)
 
@@ -16,6 +17,11 @@ FitOn = Annotated[
     Option(metavar="PATH", help="Other labelled videos, to fit each variant's fusion layer on."),
 ]
 PictureOut = Annotated[Path, Option("--out", metavar="FILE.png", help="The picture to write.")]
+
+
+@app.callback()
+def experiment(context: typer.Context) -> None:
+    context.with_resource(writing_to(Path("--out")))
 
 
 @app.command()

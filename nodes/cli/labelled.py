@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 from nodes.cli.options import Backend, Fusion, Overwrite, Switch, WeightsFolder, positive
+from nodes.out import writing_to
 from stream.errors import BadInput
 
 app = typer.Typer()
@@ -24,6 +25,7 @@ Silhouettes = Annotated[
 
 @app.command()
 def train(
+    context: typer.Context,
     paths: Paths,
     out: Annotated[Path, Option(metavar="DIR", help="Gets the weights, or the suggestions.")],
     suggest: Annotated[
@@ -45,6 +47,7 @@ def train(
     """Train on your own videos, from one labelled frame of each. Run it again to resume."""
     # Threads that spin while they wait take ten times as long on a machine that is also serving.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    context.with_resource(writing_to(out))
     if rebuild:
         if suggest or silhouettes or weights or len(paths) > 1:
             raise BadInput("--rebuild takes one folder, --out and --length; remove the rest")
@@ -69,6 +72,7 @@ def train(
 
 @app.command("eval")
 def evaluate(
+    context: typer.Context,
     paths: Paths,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Write scores.json and worst.jpg here.")
@@ -93,6 +97,7 @@ def evaluate(
     from nodes.evaluation.scores import tables
     from stream.results import to_json
 
+    context.with_resource(writing_to(out))
     options = Options(
         out=out,
         overwrite=overwrite,
