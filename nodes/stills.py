@@ -4,7 +4,7 @@ import numpy as np
 
 from engines.arrays import Box, Boxes, Labels, Picture, Raster, Size
 from engines.backends import Backend
-from engines.geometry import LARGE, enlarge
+from engines.geometry import LARGE, MEDIUM, SMALL, enlarge
 from engines.weights import Weights, flat
 from nodes.detect import DEFAULT_PIXELS, DEFAULT_THRESHOLD, OwnDetector, detect, repeats
 from nodes.paint import paste
@@ -47,4 +47,6 @@ class StillParser:
     @staticmethod
     def _size(box: Box) -> Size:
         """With no frame rate to keep up, a tall person can have the largest crop."""
-        return LARGE if box[3] - box[1] >= LARGE_FROM_HEIGHT else crop_size(box)
+        if box[3] - box[1] >= LARGE_FROM_HEIGHT:
+            return LARGE
+        return SMALL if crop_size(box) == SMALL else MEDIUM

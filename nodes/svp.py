@@ -15,7 +15,7 @@ import numpy as np
 
 from engines.arrays import Array, Box, Floats, Labels, Picture, Raster, Resident, Rows, Size
 from engines.backends import Backend
-from engines.geometry import MEDIUM, SMALL, enlarge
+from engines.geometry import MEDIUM, SMALL, TALL, enlarge
 from engines.parts import Part
 from nodes.background import UNSEEN
 from nodes.batches import by_kind, grouped
@@ -34,6 +34,7 @@ class Ranges:
 
 
 RANGES = Ranges()
+CROP_SIZES = SMALL, TALL, MEDIUM
 
 
 class Features(NamedTuple):
@@ -95,9 +96,13 @@ class Parse:
 
 
 def crop_size(box: Box, last: Size | None = None) -> Size:
-    """The smaller size while it loses no pixel. A change empties the window, so it is slow to come."""
-    limit = {None: 110, SMALL: 130, MEDIUM: 90}[last]
-    return SMALL if box[3] - box[1] < limit else MEDIUM
+    """The smallest while it loses no pixel, and the widest only for someone who is not upright or
+    is cut off. A change empties the window, so it is slow to come."""
+    left, top, right, bottom = box.tolist()
+    if bottom - top < {None: 110, SMALL: 130}.get(last, 90):
+        return SMALL
+    slenderness = {TALL: 1.3, MEDIUM: 2.3}.get(last or SMALL, 1.8)
+    return TALL if bottom - top >= slenderness * (right - left) else MEDIUM
 
 
 @dataclass

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from itertools import count
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+from lap import lapjv
 
 from engines.arrays import Array, Box, Boxes, Floats, Size
 from engines.geometry import areas, enlarge, iou, to_centred, to_corners
@@ -97,9 +97,12 @@ def shades_of(boxes: Boxes, size: Size, glance: Array) -> Floats:
 
 
 def match(overlaps: Floats, min_iou: float) -> list[tuple[int, int]]:
-    rows, columns = linear_sum_assignment(overlaps * (overlaps >= min_iou), maximize=True)
-    pairs = zip(rows.tolist(), columns.tolist(), strict=True)
-    return [pair for pair in pairs if overlaps[pair] >= min_iou]
+    if not overlaps.size:
+        return []
+    # SciPy's solver would cost each process 46 MB, and a fifth of a second to import.
+    _, columns, _ = lapjv(-overlaps * (overlaps >= min_iou), extend_cost=True)
+    pairs = enumerate(columns.tolist())
+    return [pair for pair in pairs if pair[1] >= 0 and overlaps[pair] >= min_iou]
 
 
 class Tracker:

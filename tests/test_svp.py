@@ -12,7 +12,7 @@ from engines.backends.check import check
 from engines.backends.eager import Eager
 from engines.backends.host import OnHost
 from engines.errors import Unusable
-from engines.geometry import MEDIUM, SMALL, crop
+from engines.geometry import MEDIUM, SMALL, TALL, crop
 from engines.weights import Weights, flat
 from nodes.background import Background
 from nodes.svp import Subject, Svp, Windows
@@ -76,14 +76,17 @@ def test_without_fusion_nothing_is_fused(backend):
 def test_a_window_starts_afresh_after_a_gap_or_a_change_of_size():
     windows = Windows(fusion=True)
 
-    def slide(height, seconds):
-        (current,) = windows.slide([Tracked(1, np.array([0.0, 0, 40, height]), 1)], seconds)
+    def slide(height, seconds, width=40):
+        (current,) = windows.slide([Tracked(1, np.array([0.0, 0, width, height]), 1)], seconds)
         return current.size, current.window is not None
 
     assert [slide(100, n / 25)[1] for n in range(5)] == [False, False, False, True, True]
     assert slide(125, 0.2) == (SMALL, True)
-    assert slide(140, 0.24) == (MEDIUM, False)
-    assert [slide(100, 0.28 + n / 25) for n in range(3)][-1] == (MEDIUM, True)
+    assert slide(140, 0.24) == (TALL, False)
+    assert [slide(100, 0.28 + n / 25) for n in range(3)][-1] == (TALL, True)
+    assert slide(100, 0.4, width=70) == (TALL, True)
+    assert slide(100, 0.44, width=90) == (MEDIUM, False)
+    assert slide(100, 0.48, width=50)[0] == MEDIUM
     assert slide(100, 5)[1] is False
     windows.slide([], 10)
     assert not windows.histories

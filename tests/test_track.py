@@ -1,10 +1,14 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+from scipy.optimize import linear_sum_assignment
 
 from engines.arrays import Size
 from nodes.cadence import Cadence, Plan
 from nodes.detect import Detections, repeats
-from nodes.track import Tracker
+from nodes.track import Tracker, match
 from tests import rig
 
 SIZE = Size(480, 640)
@@ -102,6 +106,14 @@ def test_the_detector_looks_less_often_while_people_are_where_they_were_expected
             looks.append(frame)
             cadence.compare(np.array([person(shift)[:4]]), np.array([person(0)[:4]]))
     assert looks == list(range(0, 9, step))
+
+
+@given(arrays(float, array_shapes(min_dims=2, max_dims=2, min_side=0), elements=st.floats(0, 1)))
+def test_matching_finds_the_greatest_total_overlap(overlaps):
+    pairs, allowed = match(overlaps, 0.3), overlaps * (overlaps >= 0.3)
+    best = allowed[linear_sum_assignment(allowed, maximize=True)].sum()
+    assert sum(overlaps[pair] for pair in pairs) == pytest.approx(best)
+    assert len({column for _, column in pairs}) == len(pairs)
 
 
 def test_a_walkers_track_does_not_live_on_at_a_post():

@@ -14,11 +14,13 @@ from engines.arrays import Array, Rows
 from engines.backends import Graph
 from engines.backends.builds import build_folder, make
 from engines.backends.host import OnHost
+from engines.geometry import TALL
 from engines.weights import Weights
 
-BATCH_SIZES = {"detect": (1,), "describe": (3, 1), "fuse": (1,), "label": (1,)}
-"""Fixed shapes run a fifth faster than open ones. Only the backbone gains from a batch: the other
-graphs have few weights, and one crop's maps stay in the CPU's cache."""
+BATCH_SIZES = 3, 1
+"""Fixed shapes run a fifth faster than open ones, and each takes 17 MB. Only the backbone gains
+much from a batch, and only on small crops: the other graphs have few weights, and one crop's maps
+stay in the CPU's cache."""
 WITH_HEAD = ("detect", "describe")
 KEPT_SHAPES = 32
 
@@ -68,9 +70,10 @@ class OpenVino(OnHost):
     def _batches(self, graph: Graph, columns: Sequence[Rows]) -> Iterator[list[Array]]:
         """A batch has one head, which then costs little more than if it were compiled in."""
         has_head, start = graph in WITH_HEAD, 0
+        is_batched = graph == "describe" and len(columns[0][0]) <= TALL.height
         for _, alike in groupby(list(columns[-1]), lambda row: has_head and id(row)):
             end = start + len(list(alike))
-            for count in BATCH_SIZES[graph]:
+            for count in BATCH_SIZES if is_batched else (1,):
                 while end - start >= count:
                     rows = [column[start : start + count] for column in columns]
                     last = rows[-1][0] if has_head else _stack(rows[-1])

@@ -4,10 +4,10 @@ import time
 from functools import partial
 
 from engines.arrays import Size
-from engines.geometry import MEDIUM, SMALL
 from nodes.child import STOP_SECONDS, serve
 from nodes.cluster.fingerprint import fingerprint
 from nodes.detect import DEFAULT_PIXELS
+from nodes.svp import CROP_SIZES
 from nodes.worker.camera import Camera
 from nodes.worker.cores import Cores
 from nodes.worker.models import Models
@@ -33,7 +33,7 @@ class Worker:
         self.launch, self.uplink = launch, uplink
         self.models = Models.load(launch)
         self.cores = Cores(self.models, launch.threads)
-        list(self.cores.pool.map(self.models.warm_up_parser, (SMALL, MEDIUM)))
+        list(self.cores.pool.map(self.models.warm_up_parser, CROP_SIZES))
         if launch.live and self.models.backend.frames_at_once > 1:
             # Compiling for one camera would hold up all the others in its batch.
             warm_up = partial(self.models.warm_up_detector, pixels=DEFAULT_PIXELS)
