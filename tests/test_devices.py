@@ -13,6 +13,7 @@ from engines.errors import Unusable
 from engines.weights import Weights
 from nodes import machine
 from nodes.commands.run import _launch
+from nodes.config.model import Config
 from nodes.config.options import Options
 from nodes.supervisor import gpus
 from nodes.supervisor.crew import Crew
@@ -76,7 +77,7 @@ def crew(monkeypatch, tmp_path):
     monkeypatch.setattr(gpus, "Subprocess", lambda _role, launch, *rest: (launch.device, *rest[2:]))
 
     def crew(count, device, cameras):
-        launch = _launch(Options(), tmp_path, live=True)
+        launch = _launch(Options(), Config(), tmp_path)
         made = Crew(gpus.Gpus(launch, count, device, cameras.__len__), Metrics())
         made.fill(adapt=True)
         return made
@@ -99,7 +100,9 @@ def test_workers_spread_over_the_gpus_as_cameras_are_added(crew):
 def test_a_side_gpu_serves_no_camera_unless_it_is_the_only_one(crew):
     site = crew(3, "cuda:1", [0] * 50)
     assert (homes(site).keys(), site.adapt.process) == ({"5", "2"}, ("cuda:1",))
-    assert homes(crew(1, "cuda:0", [0])) == {"5": 1}
+    shared = crew(1, "cuda:0", [0])
+    assert homes(shared) == {"5": 1}
+    assert shared.machines.launch.cpu_share < site.machines.launch.cpu_share == 1
     with pytest.raises(BadInput, match="cuda:2, and this back end has only 2 GPUs"):
         gpus.check_device("cuda:2", 2)
 

@@ -177,7 +177,6 @@ def _write_summary(path: Path, summary: Summary, *, keep_last: bool) -> None:
 
 
 def _launch(options: Options, config: Config, private: Path) -> Launch:
-    has_side_gpu = config.adaptation.device not in (None, "cpu")
     return Launch(
         name="",
         uplink=f"ipc://{private}/up",
@@ -194,5 +193,5 @@ def _launch(options: Options, config: Config, private: Path) -> Launch:
         overwrite=options.overwrite,
         live=config.is_live,
         teacher=config.adaptation.teacher and not options.detector,
-        cpu_share=1 if has_side_gpu else config.adaptation.cpu_share,
+        cpu_share=config.adaptation.cpu_share,
     )

@@ -29,17 +29,14 @@ class Gpus:
     ) -> None:
         """AdaptNet has `device` to itself if another GPU is left. Without one it shares the last,
         or for files takes the CPU, on which training repeats exactly."""
+        names = os.environ.get(VISIBLE, ",".join(map(str, range(count)))).split(",")[:count]
+        self.serving = [name for i, name in enumerate(names) if device != f"cuda:{i}"] or names
         self.launch = replace(
-            launch, device=device or (f"cuda:{count - 1}" if launch.live else "cpu")
+            launch,
+            device=device or (f"cuda:{count - 1}" if launch.live else "cpu"),
+            cpu_share=launch.cpu_share if self.serving == names else 1,
         )
         self.uplink, self.cameras = launch.uplink, cameras
-        visible = (
-            os.environ[VISIBLE].split(",") if VISIBLE in os.environ else map(str, range(count))
-        )
-        gpus = dict(zip((f"cuda:{i}" for i in range(count)), visible, strict=False))
-        self.serving = [gpu for name, gpu in gpus.items() if name != device or count == 1]
-        if len(self.serving) < count:
-            self.launch.cpu_share = 1
         self.homes: dict[str, str] = {}
         """Each worker's GPU, which the one that replaces it keeps."""
 
