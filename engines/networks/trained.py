@@ -14,7 +14,7 @@ from engines.weights import Weights
 Network = TypeVar("Network", bound=nn.Module)
 
 
-def _filled(network: Network, weights: Weights, name: str) -> Network:
+def filled(network: Network, weights: Weights, name: str) -> Network:
     tensors = {key: torch.from_numpy(value) for key, value in weights.tensors(name).items()}
     try:
         network.load_state_dict(tensors)
@@ -24,17 +24,17 @@ def _filled(network: Network, weights: Weights, name: str) -> Network:
 
 
 def detector(weights: Weights) -> Detector:
-    return _filled(Detector(), weights, "detector")
+    return filled(Detector(), weights, "detector")
 
 
 def parser(weights: Weights) -> Parser:
     if (backbone := weights.backbone()) not in BACKBONES:
         raise Unusable(f"{weights.path('parser')} needs the backbone {backbone}; upgrade svp")
-    return _filled(Parser(backbone), weights, "parser")
+    return filled(Parser(backbone), weights, "parser")
 
 
 def window(weights: Weights) -> Window:
-    return _filled(Window(), weights, "window")
+    return filled(Window(), weights, "window")
 
 
 def save(network: Detector | Parser | Window, weights: Weights) -> None:

@@ -8,6 +8,8 @@ import typer
 from engines.training.box_labels import label_boxes
 from engines.training.colours import rebuild_namer
 from engines.training.garment_labels import STEPS, label_garments
+from engines.training.object_labels import label_objects
+from engines.training.objects import train_objects
 from engines.training.part_labels import label_parts
 from engines.training.shipped import DETECTOR, SVP, rebuild_detector, rebuild_svp
 
@@ -44,6 +46,13 @@ def svp(data: Path, work: Path, length: float = 1) -> None:
 def colours(data: Path, work: Path) -> None:
     """Train the colour namer into WORK/weights, on the shipped parser's garments."""
     rebuild_namer(data, work)
+
+
+@app.command()
+def objects(data: Path, work: Path, steps: int = 1500) -> None:
+    """Label PASCAL VOC's classes with DETR and SAM, and train their head into WORK/weights."""
+    label_objects(data, work)
+    train_objects(data, work, steps)
 
 
 logging.basicConfig(format="%(asctime)s %(message)s")

@@ -13,7 +13,7 @@ from setproctitle import setproctitle
 from typer import Option
 
 from engines.errors import Unusable
-from nodes.cli import doctor, experiments, heads, labelled, sightings, video
+from nodes.cli import doctor, experiments, heads, labelled, recorded, sightings, video
 from nodes.logs import Lines, log_to
 from nodes.machine import ONE_THREAD
 from stream.errors import BadInput, Failure
@@ -28,6 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(video.app)
+app.add_typer(recorded.app)
 app.add_typer(sightings.app)
 app.add_typer(doctor.app)
 app.add_typer(heads.app, name="heads")

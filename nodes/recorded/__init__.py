@@ -1,0 +1,1 @@
+"""`svp adapt`: AdaptNet on a recorded video, as in its paper."""
