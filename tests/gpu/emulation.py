@@ -1,47 +1,67 @@
 """The kernels' own source, compiled as C++ and run one thread after another on CPU tensors."""
 
 import ctypes
-import re
+import hashlib
 import subprocess
+from functools import cache
+from importlib.metadata import files
 
 import numpy as np
-from torch import Tensor
 
-from engines.backends.gpu.kernels import SOURCE
-
+OPTIONS = ["-O1", "-march=native", "-ffp-contract=off", "-shared", "-fPIC", "-nostdlib"]
 CUDA = """
-#include <algorithm>
-#include <cmath>
-#include <tuple>
 #define __global__
 #define __device__
-using std::max, std::min;
+extern "C" float fabsf(float), expf(float), floorf(float), rintf(float), tanhf(float),
+    fmaxf(float, float), fminf(float, float), powf(float, float);
+static int max(int a, int b) { return a > b ? a : b; }
+static int min(int a, int b) { return a < b ? a : b; }
 using half = _Float16;
-struct { int x; } blockIdx, blockDim, threadIdx;
+static struct { int x; } blockIdx, blockDim, threadIdx;
 
-template <class... Rest> void grid(void (*kernel)(int, Rest...), const long* words) {
-  std::tuple<int, Rest...> arguments{int(*words++), (Rest)*words++...};
-  // A GPU, too, starts more threads than there is work.
-  for (threadIdx.x = 0; threadIdx.x < std::get<0>(arguments) + 32; threadIdx.x++)
-    std::apply(kernel, arguments);
+template <class... Rest> static void grid(void (*kernel)(int, Rest...), const long* words) {
+  struct Threads {  // Braces take the words in order, which a call's brackets would not.
+    Threads(void (*kernel)(int, Rest...), int count, Rest... rest) {
+      // A GPU, too, starts more threads than there is work.
+      for (threadIdx.x = 0; threadIdx.x < count + 32; threadIdx.x++) kernel(count, rest...);
+    }
+  };
+  Threads{kernel, int(*words++), (Rest)*words++...};
 }
 """
-KERNELS = re.findall(r"__global__ void (\w+)", SOURCE.read_text())
 
 
 def launcher(folder):
-    """A stand-in for `kernels.launch`."""
+    """A stand-in for `kernels.launch`. Its `sources` are all that it has run."""
     (folder / "cuda_fp16.h").write_text(CUDA)
-    entries = (f'extern "C" void run_{k}(const long* w) {{ grid({k}, w); }}' for k in KERNELS)
-    command = ["g++", "-std=c++17", "-O2", "-march=native", "-shared", "-fPIC", "-I.", "-xc++", "-"]
-    source = "\n".join([SOURCE.read_text(), *entries])
-    subprocess.run([*command, "-o", "kernels.so"], input=source, text=True, cwd=folder, check=True)
-    library = ctypes.CDLL(folder / "kernels.so")
 
-    def launch(name, *arguments):
-        words = np.array(
-            [x.data_ptr() if isinstance(x, Tensor) else x for x in arguments], np.int64
-        )
-        getattr(library, f"run_{name}")(ctypes.c_void_p(words.ctypes.data))
+    @cache
+    def compiled(source, name):
+        path = folder / f"{hashlib.sha256((CUDA + name + source).encode()).hexdigest()[:16]}.so"
+        entry = f'\nextern "C" void run(const long* words) {{ grid({name}, words); }}'
+        command = ["g++", *OPTIONS, "-I", folder, "-o", path, "-xc++", "-"]
+        if not path.exists():
+            subprocess.run(command, input=source + entry, text=True, check=True)
+        launch.sources.add(source)
+        return ctypes.CDLL(path).run
 
+    def launch(source, name, count, memory, *numbers):
+        words = np.array([count, *memory, *numbers], np.int64)
+        compiled(source, name)(ctypes.c_void_p(words.ctypes.data))
+
+    launch.sources = set()
     return launch
+
+
+def compiled_by_nvrtc(source, architecture):
+    """It comes with torch's wheels, and needs no driver."""
+    from cuda.bindings import nvrtc
+
+    header = next(each for each in files("nvidia-cuda-runtime") if each.name == "cuda_fp16.h")
+    options = [f"-arch={architecture}".encode(), f"-I{header.locate().parent}".encode()]
+    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernels.cu", 0, [], [])
+    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+    nvrtc.nvrtcGetProgramLog(program, log := bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1]))
+    assert not int(status), log.decode()
+    nvrtc.nvrtcGetCUBIN(program, code := bytearray(nvrtc.nvrtcGetCUBINSize(program)[1]))
+    return code

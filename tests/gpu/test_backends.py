@@ -12,12 +12,14 @@ import pytest
 from engines.backends import open_backend
 from engines.backends.check import check, examples, outputs
 from engines.backends.eager import Eager
+from engines.backends.gpu import kernels
 from engines.backends.gpu.cuda import BATCH_SIZES, Cuda
-from engines.backends.gpu.fused import Fused
+from engines.backends.gpu.layers import Fused
 from engines.errors import Unusable
 from engines.weights import Weights
 from nodes.machine import cache_folder
 from tests.gpu.agreement import agreement, demo_pictures
+from tests.gpu.emulation import compiled_by_nvrtc
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +37,14 @@ def eager():
 
 def test_every_graph_agrees_with_eager_torch(cuda, eager):
     assert check(cuda, eager, Weights()) < 0.03
+
+
+@pytest.mark.parametrize("device", ["cpu"], indirect=True)
+def test_the_kernels_that_fusing_writes_compile_with_nvrtc(cuda, eager, emulated):
+    check(cuda, eager, Weights())
+    written = sorted(emulated.sources - {kernels.SOURCE})
+    together = "\n".join(each.replace("void fused", f"void k{i}") for i, each in enumerate(written))
+    assert len(written) > 40 and compiled_by_nvrtc(together, "sm_90")
 
 
 def test_labels_agree_with_eager_torch_through_the_window(cuda):

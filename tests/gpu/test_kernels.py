@@ -1,5 +1,3 @@
-from importlib.metadata import files
-
 import numpy as np
 import pytest
 import torch
@@ -11,7 +9,7 @@ from engines.arrays import Raster, Size
 from engines.backends import host
 from engines.backends.gpu import kernels
 from engines.backends.gpu.device import OnDevice
-from tests.gpu.emulation import KERNELS
+from tests.gpu.emulation import compiled_by_nvrtc
 
 BT709 = np.array(
     [[1.164, 0, 1.793, -248.13], [1.164, -0.213, -0.533, 76.86], [1.164, 2.112, 0, -288.96]],
@@ -89,13 +87,5 @@ def test_the_depthwise_convolution_agrees_with_torch(device, shape, side, stride
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
 def test_the_kernels_compile_with_nvrtc(architecture):
-    from cuda.bindings import nvrtc
-
-    header = next(each for each in files("nvidia-cuda-runtime") if each.name == "cuda_fp16.h")
-    options = [f"-arch={architecture}".encode(), f"-I{header.locate().parent}".encode()]
-    _, program = nvrtc.nvrtcCreateProgram(kernels.SOURCE.read_bytes(), b"kernels.cu", 0, [], [])
-    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
-    nvrtc.nvrtcGetProgramLog(program, log := bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1]))
-    assert (int(status), log.decode().strip("\0")) == (0, "")
-    nvrtc.nvrtcGetCUBIN(program, code := bytearray(nvrtc.nvrtcGetCUBINSize(program)[1]))
-    assert KERNELS and all(name.encode() in code for name in KERNELS)
+    code = compiled_by_nvrtc(kernels.SOURCE, architecture)
+    assert b"resample" in code and b"depthwise" in code

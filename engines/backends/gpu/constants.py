@@ -15,10 +15,13 @@ class Constants(TorchDispatchMode):
         self.storages = set(map(_storage, [*network.parameters(), *network.buffers()]))
         self.results: dict[str, Any] = {}
 
+    def varies(self, tensor: Tensor) -> bool:
+        return _storage(tensor) not in self.storages
+
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         leaves = tree_leaves((args, kwargs))
-        varies = any(_storage(x) not in self.storages for x in leaves if isinstance(x, Tensor))
+        varies = any(self.varies(x) for x in leaves if isinstance(x, Tensor))
         if varies or func.is_view or func._schema.is_mutable or "empty" in func.name():
             return func(*args, **kwargs)
         key = repr([func, list(kwargs), *map(_identity, leaves)])

@@ -8,7 +8,8 @@ from engines.backends import Graph
 from engines.backends.gpu.batches import Forward
 from engines.backends.gpu.constants import Constants
 from engines.backends.gpu.device import InHalf, OnDevice
-from engines.backends.gpu.fused import fuse
+from engines.backends.gpu.fusing import Fusing
+from engines.backends.gpu.layers import fuse
 from engines.networks.graphs import graphs
 from engines.weights import Weights
 
@@ -34,7 +35,8 @@ class Cuda(OnDevice):
 
     def compile(self, graph: Graph, inputs: list[Tensor]) -> Forward:
         def forward(*inputs: Tensor) -> Sequence[Tensor]:
-            with self.constants[graph]:
-                return self.networks[graph](*inputs)
+            with self.constants[graph] as constants, Fusing(constants.varies) as fusing:
+                fusing.store(outputs := self.networks[graph](*inputs))
+            return outputs
 
         return forward

@@ -13,7 +13,14 @@ from torch import Tensor
 from engines.arrays import Boxes, Raster, Size
 from engines.backends.host import outside
 
-SOURCE = Path(__file__).with_suffix(".cu")
+SOURCE = Path(__file__).with_suffix(".cu").read_text()
+FUSED = """#include <cuda_fp16.h>
+using byte = unsigned char;
+extern "C" __global__ void fused({}) {{
+int i = blockIdx.x * blockDim.x + threadIdx.x;
+if (i >= count) return;
+{}
+}}"""
 BLOCK = 256
 CHANNEL, COLOURS_AND_SIZE = struct.Struct("Q4if4x"), struct.Struct("14f")
 """The layout of the source's `Picture`, which has four channels."""
@@ -21,10 +28,11 @@ UNCHANGED = np.eye(3, 4)
 
 
 @cache
-def _kernel(name: str) -> Any:
+def _compiled(source: str, name: str) -> Any:
+    """CuPy also keeps it on disk. Without fused multiply-adds, a formula has one value everywhere."""
     import cupy
 
-    return cupy.RawKernel(SOURCE.read_text(), name)
+    return cupy.RawKernel(source, name, ("--fmad=false",) * (name == "fused"))
 
 
 @cache
@@ -34,14 +42,19 @@ def _shared(stream: torch.cuda.Stream) -> Any:
     return cupy.cuda.Stream.from_external(stream)
 
 
-def launch(name: str, count: int, *arguments: Tensor | int) -> None:
-    """`count` threads of a kernel, whose first parameter is that count."""
-    values = (
-        np.uint64(each.data_ptr()) if isinstance(each, Tensor) else np.int32(each)
-        for each in (count, *arguments)
-    )
+def launch(source: str, name: str, count: int, memory: Sequence[int], *numbers: int) -> None:
+    """`count` threads of a kernel, which takes that count, then addresses, and then numbers."""
+    values = np.int32(count), *map(np.uint64, memory), *map(np.int32, numbers)
     with _shared(torch.cuda.current_stream(0)):
-        _kernel(name)((-(-count // BLOCK),), (BLOCK,), tuple(values))
+        _compiled(source, name)((-(-count // BLOCK),), (BLOCK,), values)
+
+
+def _run(name: str, count: int, tensors: Sequence[Tensor], *numbers: int) -> None:
+    launch(SOURCE, name, count, [each.data_ptr() for each in tensors], *numbers)
+
+
+def run_fused(parameters: str, body: str, count: int, memory: Sequence[int]) -> None:
+    launch(FUSED.format(parameters, body), "fused", count, memory)
 
 
 class Planes:
@@ -66,14 +79,15 @@ def resample(pictures: Sequence[Planes], regions: Boxes, size: Size) -> Tensor:
     orders = bytearray().join([*(each.picture for each in pictures), boxes.tobytes()])
     table = torch.frombuffer(orders, dtype=torch.uint8).to(device, non_blocking=True)
     crops = torch.empty((len(pictures), *size, depth), dtype=torch.uint8, device=device)
-    launch("resample", crops.numel() // depth, crops, table, table[-boxes.nbytes :], *size, depth)
+    _run("resample", crops.numel() // depth, (crops, table, table[-boxes.nbytes :]), *size, depth)
     return crops
 
 
+@torch.library.custom_op("svp::depthwise", mutates_args=())
 def depthwise(x: Tensor, kernel: Tensor, bias: Tensor, stride: int, *, relu: bool) -> Tensor:
     """`x` is (n, height, width, channels) and `kernel` (side, side, channels), contiguous halves."""
     samples, height, width, channels = x.shape
     output = x.new_empty(samples, (height - 1) // stride + 1, (width - 1) // stride + 1, channels)
     shape = channels // 8, height, width, len(kernel), stride, relu
-    launch("depthwise", output.numel() // 8, output, x, kernel, bias, *shape)
+    _run("depthwise", output.numel() // 8, (output, x, kernel, bias), *shape)
     return output
