@@ -94,7 +94,7 @@ class OnDevice:
             return [() for _ in rows]
         packed = pack(batches)
         if self.on_gpu:
-            torch.cuda.default_stream().record_event().synchronize()
+            torch.cuda.default_stream().synchronize()
         ends = np.cumsum([each.nbytes for each in batches])
         columns = map(_unpack, np.split(packed.numpy(), ends), batches)
         return [next(columns) if len(each) else () for each in rows]
@@ -120,6 +120,7 @@ class OnDevice:
                 self.padded[key] = Padded(samples, sizes, partial(self._prepare, graph))
             finally:
                 self.is_building = False
+            torch.cuda.empty_cache()  # What the calls before each recording left.
         return self.padded[key]
 
     def _prepare(self, graph: Graph, inputs: list[Tensor]) -> Replay:

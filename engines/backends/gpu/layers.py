@@ -1,5 +1,4 @@
-"""Makes one kernel of each convolution, batch norm and ReLU. In eager torch they are three, and
-the networks are so small that a GPU's time goes by the number of kernels."""
+"""Folds each batch norm into its convolution, and gives that the quickest kernel for its shape."""
 
 import torch
 from torch import Tensor, nn
@@ -27,11 +26,9 @@ class Fused(nn.Module):
         elif self.is_depthwise:
             taps = kernel[:, 0].permute(1, 2, 0).contiguous()
             cells = depthwise(cells, taps, bias, layer.stride[0], relu=self.relu)
-        elif self.relu and x.is_cuda:
-            shape = layer.stride, layer.padding, layer.dilation, layer.groups
-            return torch.cudnn_convolution_relu(x, kernel, bias, *shape)  # type: ignore[arg-type]
-        else:
-            return layer(x).relu() if self.relu else layer(x)
+        else:  # The library's own bias would be a kernel by itself, and this one fuses.
+            x = layer._conv_forward(x, kernel, None) + bias[:, None, None]
+            return x.relu() if self.relu else x
         return cells.permute(0, 3, 1, 2)
 
 
