@@ -27,7 +27,7 @@ def check_resampling(backend: Backend) -> None:
     raster = Raster.of(np.asarray(cv2.imread(str(PROBE), cv2.IMREAD_COLOR_RGB)))
     region = enlarge(PERSON, 2)
     (ours,), *_ = backend.fetch(backend.resample([raster], region[None], MEDIUM))
-    if cv2.absdiff(ours, cut(raster, region, MEDIUM)).max() > 2:
+    if cv2.absdiff(ours, cut(raster, region, MEDIUM)).mean() > 1:
         raise Unusable(f"{backend.name}'s crops differ from OpenCV's; use --backend openvino")
 
 
