@@ -10,7 +10,8 @@ from nodes.machine import CORES_PER_WORKER
 
 FRAME_MS = 20
 """Of one core, from docs/performance.md."""
-SUPERVISOR_MS, ASSUMED_GPU_MS = 1, 1
+SUPERVISOR_MS = 0.22
+"""Under load, from benchmarks/supervisor.py."""
 LOAD = 0.7
 CORES_PER_MACHINE = 32
 VIDEO_MBIT, RESULT_KB, SIGHTING_KB = 0.5, 5.5, 3
@@ -32,7 +33,6 @@ def needs(cameras: int, fps: float, frame_ms: float) -> dict[str, float]:
         "Cores for workers": cores,
         "Sites, each with a core for its supervisor": sites,
         f"Machines of {CORES_PER_MACHINE} cores": ceil((cores + sites) / CORES_PER_MACHINE),
-        "GPUs in place of the workers' cores, if the assumption holds": units(ASSUMED_GPU_MS),
         "Memory, GB": sites * SITE_GB + workers * WORKER_GB + cameras * CAMERA_GB,
         "Video in, Mbit/s": cameras * VIDEO_MBIT,
         "Results out, Mbit/s for each subscriber": frames * RESULT_KB * 8 / 1000,
