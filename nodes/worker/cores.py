@@ -53,8 +53,9 @@ class Cores:
     def __init__(self, models: Models, threads: int) -> None:
         wanted = models.backend.frames_at_once
         self.pipeline, self.cameras_at_once = Pipeline(models), max(wanted, BACKLOG)
-        self.threads = threads if wanted == 1 else 1
-        self.pool = ThreadPoolExecutor(self.threads, "core")
+        self.is_shared = wanted > 1
+        """One thread feeds a GPU for all cameras."""
+        self.pool = ThreadPoolExecutor(1 if self.is_shared else threads, "core")
         self.ready: SimpleQueue[Ready] = SimpleQueue()
         """First come, first served, and a camera is in it once at most: under overload they take
         turns, and none waits longer than one round."""
@@ -88,10 +89,11 @@ class Cores:
             raise failures[0]
 
     def _serve(self) -> None:
-        batch = list(self._waiting())
+        if not (batch := list(self._waiting())):
+            return
         try:
             shots = [each.scene.shot(frame) for each in batch for frame in each.take()]
-            parsed = grouped(self.pipeline.run(shots) if shots else [], lambda each: each.camera)
+            parsed = grouped(self._reported(self.pipeline.run(shots)), lambda each: each.camera)
         except Exception as error:
             for each in batch:
                 each.parsed.set_exception(error)
@@ -116,7 +118,15 @@ class Cores:
             cropped = self.pipeline.describe(followed)
             if before:
                 before.finished.wait()
-            return self.pipeline.finish(cropped)
+            parsed = self.pipeline.finish(cropped)
         finally:
             own.followed.set()
             own.finished.set()
+        return self._reported(parsed)
+
+    def _reported(self, batch: list[Parsed]) -> list[Parsed]:
+        """A core makes the results while their pixels are in its cache. A GPU's thread has no time
+        for that, and leaves it to the cameras' own."""
+        for parsed in () if self.is_shared else batch:
+            _ = parsed.line
+        return batch
