@@ -15,7 +15,7 @@ from engines.backends import open_backend
 from engines.backends.gpu.batches import Recorder, stacked, unrecorded
 from engines.backends.gpu.cuda import BATCH_SIZES
 from engines.backends.gpu.device import InHalf, OnDevice, pack
-from engines.geometry import MEDIUM, fit_area
+from engines.geometry import TALL, fit_area
 from engines.networks.graphs import graphs
 from engines.weights import Weights, flat
 from nodes import motion
@@ -75,8 +75,8 @@ def stages(backend: OnDevice, pictures: list[np.ndarray]) -> dict[str, Callable[
     cuts = (
         (lumas, wholes[::2], motion.SAMPLED),
         (due, wholes[::2], fit_area(PICTURE, DEFAULT_PIXELS)),
-        ([each for each in rasters for _ in range(PEOPLE)], boxes, MEDIUM),
-        ([still] * count, boxes / 2.5, Size(MEDIUM.height // 2, MEDIUM.width // 2)),
+        ([each for each in rasters for _ in range(PEOPLE)], boxes, TALL),
+        ([still] * count, boxes / 2.5, Size(TALL.height // 2, TALL.width // 2)),
     )
     glances, shrunk, crops, stills = (backend.resample(*each) for each in cuts)
     detector, parser = (backend.place(flat(Weights().head(x))) for x in ("detector", "parser"))

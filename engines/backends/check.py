@@ -6,25 +6,29 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from engines.arrays import Array
+from engines.arrays import Array, Size
 from engines.backends import Backend, Graph
 from engines.errors import Unusable
-from engines.geometry import MEDIUM, SMALL, crop
+from engines.geometry import MEDIUM, SMALL, TALL, crop
 from engines.weights import Weights, flat
 
 PROBE = Path(__file__).with_name("probe.jpg")
 PERSON = np.array([58, 16, 98, 122])
+SIZES = SMALL, TALL, MEDIUM
 TOLERANCE = 0.12
 """Relative to an output's norm. bf16's rounding comes to 0.05 at most; a wrong graph to about 1."""
 
 
-def examples(reference: Backend, weights: Weights) -> list[tuple[Graph, list[Array]]]:
+def examples(
+    reference: Backend, weights: Weights, sizes: Sequence[Size] = SIZES
+) -> list[tuple[Graph, list[Array]]]:
     """Real inputs for every graph, at each size and in more than one batch size."""
     picture = np.asarray(cv2.imread(str(PROBE), cv2.IMREAD_COLOR_RGB))
     calls: list[tuple[Graph, list[Array]]] = [
         ("detect", [picture[None], flat(weights.head("detector"))[None]])
     ]
-    for size, count in ((SMALL, 3), (MEDIUM, 2)):
+    for size in sizes:
+        count = 2 if size == MEDIUM else 3
         crops = np.stack([crop(picture, PERSON + 2 * step, size) for step in range(count)])
         heads = np.stack([flat(weights.head("parser"))] * count)
         heads[-1] *= 1.5 if size == MEDIUM else 1  # Another camera's.
@@ -68,11 +72,13 @@ def compare(name: str, graph: Graph, ours: list[Array], theirs: list[Array]) -> 
     return found
 
 
-def check(backend: Backend, reference: Backend, weights: Weights) -> float:
+def check(
+    backend: Backend, reference: Backend, weights: Weights, sizes: Sequence[Size] = SIZES
+) -> float:
     """The largest relative difference on the examples."""
     return max(
         compare(
             backend.name, graph, *(outputs(each, graph, inputs) for each in (backend, reference))
         )
-        for graph, inputs in examples(reference, weights)
+        for graph, inputs in examples(reference, weights, sizes)
     )

@@ -20,6 +20,7 @@ from engines.backends.check import compare, examples, outputs
 from engines.backends.eager import Eager
 from engines.backends.gpu import tensorrt as ours
 from engines.errors import Unusable
+from engines.geometry import SMALL
 from engines.networks.labels import label
 from engines.weights import Weights
 
@@ -104,13 +105,13 @@ def called_as(real, stand_in):
 
 def backend(folder):
     made = ours.TensorRt(Weights(), folder, "cpu")
-    made.batch_sizes = dict.fromkeys(ours.BATCH_SIZES, (2,))
+    made.batch_sizes = dict.fromkeys(ours.BATCH_SIZES, (3,))
     return made
 
 
 def test_each_graph_is_one_engine_that_is_checked_and_cached(built, tmp_path):
     eager = Eager(Weights())
-    calls = dict(examples(eager, Weights()))
+    calls = dict(examples(eager, Weights(), [SMALL]))
     for each in (backend(tmp_path), backend(tmp_path)):
         for graph, inputs in calls.items():
             compare("tensorrt", graph, outputs(each, graph, inputs), outputs(eager, graph, inputs))

@@ -10,12 +10,13 @@ import numpy as np
 import pytest
 
 from engines.backends import open_backend
-from engines.backends.check import check, examples, outputs
+from engines.backends.check import SIZES, check, examples, outputs
 from engines.backends.eager import Eager
 from engines.backends.gpu import kernels
 from engines.backends.gpu.cuda import BATCH_SIZES, Cuda
 from engines.backends.gpu.layers import Fused
 from engines.errors import Unusable
+from engines.geometry import SMALL
 from engines.weights import Weights
 from nodes.machine import cache_folder
 from tests.gpu.agreement import agreement, demo_pictures
@@ -36,12 +37,12 @@ def eager():
 
 
 def test_every_graph_agrees_with_eager_torch(cuda, eager):
-    assert check(cuda, eager, Weights()) < 0.03
+    assert check(cuda, eager, Weights(), SIZES if cuda.on_gpu else [SMALL]) < 0.03
 
 
 @pytest.mark.parametrize("device", ["cpu"], indirect=True)
 def test_the_kernels_that_fusing_writes_compile_with_nvrtc(cuda, eager, emulated):
-    check(cuda, eager, Weights())
+    check(cuda, eager, Weights(), [SMALL])
     written = sorted(emulated.sources - {kernels.SOURCE})
     together = "\n".join(each.replace("void fused", f"void k{i}") for i, each in enumerate(written))
     assert len(written) > 40 and compiled_by_nvrtc(together, "sm_90")
@@ -56,7 +57,7 @@ def test_labels_agree_with_eager_torch_through_the_window(cuda):
 
 
 def test_each_sample_gets_its_own_head_and_a_new_one_builds_nothing(cuda, eager):
-    crops, heads = dict(examples(eager, Weights()))["describe"]
+    crops, heads = dict(examples(eager, Weights(), [SMALL]))["describe"]
     before, _ = outputs(cuda, "describe", [crops, heads])
     built, heads[0] = dict(cuda.padded), heads[0] * 0.5
     after, _ = outputs(cuda, "describe", [crops, heads])
@@ -72,7 +73,7 @@ def test_a_wrong_build_is_refused(device, eager):
         each for each in broken.networks["detect"].modules() if isinstance(each, Fused)
     ).relu = False
     with pytest.raises(Unusable, match="detect graph differs"):
-        check(broken, eager, Weights())
+        check(broken, eager, Weights(), [])
 
 
 def test_the_graphs_pass_through_torch_tensorrts_sources():

@@ -9,9 +9,9 @@ import pytest
 from engines.arrays import Raster, Size
 from engines.backends.gpu.cuda import Cuda
 from engines.backends.host import cut
-from engines.geometry import MEDIUM
 from engines.weights import Weights, flat
 from nodes.detect import DEFAULT_PIXELS
+from nodes.svp import CROP_SIZES
 from nodes.worker.cores import Cores
 from nodes.worker.models import Models
 from nodes.worker.scene import Scene
@@ -69,7 +69,7 @@ def test_a_swap_of_heads_serves_the_next_frame_and_drops_none(models, tmp_path):
     order = StartCamera(camera="a", source=source, detector_pixels=DEFAULT_PIXELS, threshold=0.4)
     cores, scene = Cores(models, 1), Scene(order, models)
     list(cores.every(Scene(order, models), islice(read_recording(clip, gpu=0), 30)))
-    cores.pool.submit(models.warm_up_parser, MEDIUM).result()
+    list(cores.pool.map(models.warm_up_parser, CROP_SIZES))
     reader = LiveReader("a", source, max_fps=None, gpu=0, depth=2)
     threading.Thread(target=reader.run, daemon=True).start()
     blind, numbers, labelled = 0 * flat(Weights().head("parser")), [], {True: set(), False: set()}
