@@ -11,6 +11,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
 from engines.backends.gpu import choice, driver
@@ -22,7 +23,9 @@ TESTS = Path(__file__).parents[2] / "tests/gpu"
 def passes_tests(without: list[str]) -> bool:
     marks = " and not ".join(["gpu", *without])
     command = [sys.executable, "-m", "pytest", "-q", TESTS, "--confcutdir", TESTS, "-m", marks]
-    command += ["--ignore", TESTS / "test_nvdec.py"] * ("nvdec" in without)
+    command += ["--ignore", TESTS / "test_cameras.py"] * (
+        "nvdec" in without and not find_spec("av")
+    )
     return not subprocess.run(
         command, env=os.environ | {"SVP_GPU_TESTS": "1"}, check=False
     ).returncode

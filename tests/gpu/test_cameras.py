@@ -21,7 +21,7 @@ from stream.recording import read_recording
 from stream.source import Source
 from tests import rig
 
-pytestmark = [pytest.mark.gpu, pytest.mark.nvdec]
+pytestmark = pytest.mark.gpu
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +33,7 @@ def raster(frame):
     return Raster(frame.image.planes, Size(*frame.size), frame.image.to_rgb)
 
 
+@pytest.mark.nvdec
 @pytest.mark.parametrize("codec", ["libx264", "libx265"])
 def test_frames_stay_on_the_gpu_and_give_the_crops_of_software_decoding(models, tmp_path, codec):
     clip = rig.write_clip(tmp_path / "clip.mp4", rig.demo_pictures(), codec=codec)
@@ -44,6 +45,7 @@ def test_frames_stay_on_the_gpu_and_give_the_crops_of_software_decoding(models, 
     assert np.abs(ours.picture.astype(int) - theirs.picture).mean() < 2
 
 
+@pytest.mark.nvdec
 def test_a_new_shape_is_recorded_while_decoders_come_and_go(models):
     done = threading.Event()
 
@@ -68,9 +70,9 @@ def test_a_swap_of_heads_serves_the_next_frame_and_drops_none(models, tmp_path):
     source = Source("loop", str(clip), "clip")
     order = StartCamera(camera="a", source=source, detector_pixels=DEFAULT_PIXELS, threshold=0.4)
     cores, scene = Cores(models, 1), Scene(order, models)
-    list(cores.every(Scene(order, models), islice(read_recording(clip, gpu=0), 30)))
+    list(cores.every(Scene(order, models), islice(read_recording(clip), 30)))
     list(cores.pool.map(models.warm_up_parser, CROP_SIZES))
-    reader = LiveReader("a", source, max_fps=None, gpu=0, depth=2)
+    reader = LiveReader("a", source, max_fps=None, gpu=models.backend.gpu, depth=2)
     threading.Thread(target=reader.run, daemon=True).start()
     blind, numbers, labelled = 0 * flat(Weights().head("parser")), [], {True: set(), False: set()}
     while len(numbers) < 120 and reader.wait():
