@@ -147,7 +147,7 @@ def dis_flow(current: Picture, earlier: Picture, preset: str = "DIS medium") -> 
 def carry(earlier: Array, flow: Floats) -> Array:
     """An earlier frame's labels, brought along `flow` to the current frame."""
     places = flow + np.indices(flow.shape[:2], np.float32)[::-1].transpose(1, 2, 0)
-    return cv2.remap(earlier, places, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    return cv2.remap(earlier, places, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
 
 
 @dataclass

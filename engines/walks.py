@@ -37,6 +37,8 @@ class Damage(NamedTuple):
 DAMAGE = Damage()
 EMPTY_FRAMES, WALK_FRAMES = 6, 30
 STEPS_PER_SECOND = 1.8
+SWING = np.array([0.025, 0.008], np.float32)
+"""Of a person's height: sideways, and up and down."""
 FINE = 2
 """Layers are kept at this many times the video's resolution, so that warping blurs them little."""
 
@@ -79,10 +81,9 @@ def _walker(rng: Generator, picture: Picture, allowed: Allowed, height: float) -
     pixels = cv2.cvtColor(picture, cv2.COLOR_RGB2RGBA) * (own > 0)[..., None]
     scale, margin = FINE * height / (bottom - top), round(FINE * height / 8)
     pixels, own = (
-        cv2.copyMakeBorder(
+        np.pad(
             cv2.resize(layer[top:bottom, left:right], None, fx=scale, fy=scale, interpolation=kind),
-            *[margin] * 4,
-            cv2.BORDER_CONSTANT,
+            [(margin, margin), (margin, margin), (0, 0)][: layer.ndim],
         )
         for layer, kind in ((pixels, cv2.INTER_AREA), (own, cv2.INTER_NEAREST_EXACT))
     )
@@ -92,7 +93,7 @@ def _walker(rng: Generator, picture: Picture, allowed: Allowed, height: float) -
     pixels[..., 3] = np.maximum(pixels[..., 3], cv2.GaussianBlur(shadow, (0, 0), margin / 4))
     # Legs swing further than shoulders.
     reach = np.linspace(0.4, 1.4, len(own), dtype=np.float32)[:, None, None] * FINE * height
-    swing = smooth_noise(rng, Size(*own.shape), Size(5, 3), 2) * reach * np.float32([0.025, 0.008])
+    swing = smooth_noise(rng, Size(*own.shape), Size(5, 3), 2) * reach * SWING
     velocity = rng.choice([-1, 1]) * rng.uniform(0.15, 0.7) * height, rng.normal(0, 0.04) * height
     rows, columns = DAMAGE.size
     centre = columns * rng.uniform(0.45, 0.55), rng.uniform(0.65 * height, rows - 0.65 * height)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.ndimage import mean
+from scipy.ndimage import label, mean
 
 from engines.arrays import Array, Floats, Picture
 from engines.footage.moments import Moment
@@ -66,14 +66,14 @@ class Plate:
         margin = len(labelled) // 60 + 1
         person = truth & BACKGROUND == 0
         near_person = grown(person, margin)
-        count, people = cv2.connectedComponents(near_person.view(np.uint8))
+        people, count = label(near_person)
         layers, hidden = [labelled], [near_person]
         for moment in moments[:: len(moments) // MAX_FRAMES + 1]:
             alike = distance(moment.pictures[-1], labelled) < ALIKE_LEVELS
             found = grown(moment.guess > 0, margin)
             if np.count_nonzero(~(alike | found | near_person)) < MOVED_SHARE * alike.size:
                 layers.append(moment.pictures[-1])
-                has_stayed = mean(alike, people, np.arange(count))[people] > STAYED_SHARE
+                has_stayed = mean(1.0 * alike, people, np.arange(count + 1))[people] > STAYED_SHARE
                 hidden.append(near_person & has_stayed | found & (near_person | ~alike))
         shown = len(layers) - np.sum(hidden, 0)
         ranked = np.sort(np.where(np.array(hidden)[..., None], np.uint8(255), layers), 0)

@@ -25,7 +25,7 @@ def _rows(path: Path, form: str) -> Floats:
         raise BadInput(f"cannot read {path}: save it as UTF-8 text") from error
     rows: list[list[float]] = []
     for number, line in enumerate(lines, 1):
-        if cells := re.findall(r"[^\s,;]+", line):
+        if cells := re.findall(r"[^\s,;]+", line.replace(",", ".") if ";" in line else line):
             try:
                 rows.append([float(cell) for cell in cells])
                 if len(cells) != len(rows[0]) or len(cells) < len(form.split()):
