@@ -61,7 +61,7 @@ def test_running_out_of_memory_halves_the_batch_and_is_counted(device, a_gigabyt
     outputs, expected = added(backend, np.random.default_rng(0), 30)
     np.testing.assert_array_equal(backend.fetch(*outputs), expected)
     (padded,) = backend.padded.values()
-    assert (backend.status().out_of_memory, padded.sizes) == (1, [2, 4, 8])
+    assert (backend.status().out_of_memory, padded.sizes) == (1, [2, 4])
 
 
 def test_memory_too_small_for_one_sample_is_an_error(device, a_gigabyte):

@@ -28,8 +28,8 @@ class Recorder:
                 *inputs
             )  # Libraries load, plan and allocate on a first call, which none may record.
             self.stream.synchronize()
-            # The decoders' threads go on using the GPU meanwhile.
-            graph.capture_begin(self.pool, capture_error_mode="thread_local")
+            # Decoders go on meanwhile, and the garbage collector may free one on this very thread.
+            graph.capture_begin(self.pool, capture_error_mode="relaxed")
             try:
                 outputs = forward(*inputs)
             finally:

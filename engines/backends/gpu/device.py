@@ -114,7 +114,7 @@ class OnDevice:
         key = graph, *(each.shape for each in samples)
         if key not in self.padded:
             most = max(self.batch_sizes[graph][-1] >> self.out_of_memory, 1)
-            sizes = [size for size in self.batch_sizes[graph] if size < most] + [most]
+            sizes = [size for size in self.batch_sizes[graph] if size <= most] or [most]
             self.is_building = True
             try:
                 self.padded[key] = Padded(samples, sizes, partial(self._prepare, graph))

@@ -89,7 +89,7 @@ def _add_if_inside(kernel: Kernel, total: str, x: Tensor, index: Index, factor: 
 
 
 def constant_pad_nd(kernel: Kernel, index: Index, x: Tensor, edges: Sequence[int], *_: Any) -> str:
-    result, (n, c, row, column), (left, _, top, _) = kernel.variable(), index, edges
+    result, (n, c, row, column), (left, top) = kernel.variable(), index, edges[::2]
     _add_if_inside(kernel, result, x, [n, c, f"({row} - {top})", f"({column} - {left})"], "1")
     return result
 
@@ -145,7 +145,8 @@ def formula(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Formula |
     """None unless the operator is called in just the way that its formula is written for."""
     if kwargs.keys() - {"dtype", "device", "layout", "memory_format"}:
         return None
-    match name, *args:
+    call: list[Any] = [name, *args]
+    match call:
         case [_, *_] if name in POINTWISE:
             return pointwise(POINTWISE[name])
         case ["mean" | "amax", x, [1], True] if x.shape[1] <= MAX_REDUCED:

@@ -1,7 +1,7 @@
 """Runs a chain of light operators as one CuPy kernel, which it writes from their formulas.
 
 The window is hundreds of such operators on small maps. `torch.compile` fuses them too, but needs
-a C compiler on the site's machine and a minute at each start.
+a C compiler on the site's machine.
 """
 
 from collections import ChainMap

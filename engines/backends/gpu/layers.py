@@ -20,9 +20,8 @@ class Fused(nn.Module):
         kernel, bias, cells = layer.weight, layer.get_parameter("bias"), x.permute(0, 2, 3, 1)
         if self.is_pointwise:
             product = torch._addmm_activation if self.relu else torch.addmm
-            cells = product(bias, cells.flatten(0, 2), kernel.flatten(1).T).view(
-                *cells.shape[:3], -1
-            )
+            mixed = product(bias, cells.flatten(0, 2), kernel.flatten(1).T)
+            cells = mixed.unflatten(0, cells.shape[:3])
         elif self.is_depthwise:
             taps = kernel[:, 0].permute(1, 2, 0).contiguous()
             cells = depthwise(cells, taps, bias, layer.stride[0], relu=self.relu)
