@@ -1,6 +1,7 @@
 """Clips of a chosen size, crowd or length, made from the public ones and kept in a folder."""
 
 import itertools
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -92,6 +93,14 @@ class Footage:
 
     def longer(self, clip, times):
         return self._kept(f"{clip.stem}-times-{times}", repeat, clip, times)
+
+    def once_labelled(self):
+        """A folder with humanbody2 and the silhouettes of one of its frames."""
+        clip, folder = self.clip("humanbody2"), self.folder / "once-labelled"
+        (folder / "masks").mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(clip, folder / clip.name)
+        shutil.copyfile(clip.parent / "masks/000400.png", folder / "masks/000400.png")
+        return folder
 
     def _walk(self):
         """The walker, in the frames where nobody else is near."""

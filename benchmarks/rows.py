@@ -239,7 +239,7 @@ def commands(bench):
         "adapt, 50 frames": ["adapt", bench.footage.clip("davis-horsejump-high")],
         "train, a tenth of the steps": [
             "train",
-            bench.footage.clip("humanbody2").parent,
+            bench.footage.once_labelled(),
             "--silhouettes",
             "--length",
             0.1,
