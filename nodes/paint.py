@@ -70,7 +70,7 @@ def overlay(picture: Picture, people: list[Person], scale: float = 1) -> Picture
 
 def add_legend(picture: Picture) -> None:
     """Along the top, where a camera sees the fewest people."""
-    strip = _legend(picture.shape[1])[: len(picture) // 3]
+    strip = _legend(picture.shape[1])[: max(len(picture) // 3, 1)]
     picture[: len(strip)] = cv2.addWeighted(picture[: len(strip)], 0.15, strip, 0.85, 0)
 
 

@@ -6,6 +6,8 @@ MAX_JUMP_SECONDS = 600
 MAX_WAIT_SECONDS = 5
 CLOCK_DRIFT = 0.001
 """How much slower than ours a camera's clock may run without looking like lag."""
+SPARE_SHARE, SLACK_SECONDS = 0.5, 0.25
+"""A reader has time to spare if it waits half as long as it works. It can save up this much."""
 
 
 class MediaClock:
@@ -47,6 +49,25 @@ class Lag:
         delay = arrived * (1 - CLOCK_DRIFT) - media_seconds
         self.least = min(self.least, delay)
         return delay - self.least
+
+
+class Slack:
+    """Whether a reader has time to spare. If so, a lag is the camera's own, and no backlog.
+
+    It weighs waiting against work over the last moments, since packets may come in bursts, and
+    a busy machine makes any read take a while.
+    """
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+
+    def note(self, waited_seconds: float, worked_seconds: float) -> None:
+        spare = self.seconds + waited_seconds - SPARE_SHARE * worked_seconds
+        self.seconds = min(max(spare, -SLACK_SECONDS), SLACK_SECONDS)
+
+    @property
+    def is_spare(self) -> bool:
+        return self.seconds > 0
 
 
 class Pace:

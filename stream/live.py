@@ -1,6 +1,8 @@
 """Cameras: the newest frame wins, and a lost connection is made again, for ever."""
 
+import errno
 import logging
+import math
 import random
 import sys
 import threading
@@ -8,38 +10,43 @@ import time
 from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
 import av
 from av.container import InputContainer
 
-from stream.clock import Lag, MediaClock, Pace, RateLimit
+from stream.clock import Lag, MediaClock, Pace, RateLimit, Slack
+from stream.decoder import DEMUXING, Decoder, NoVideo, Packet, gpu_decoder
 from stream.errors import Failure
-from stream.frames import (
-    OWN_TIMESTAMPS,
-    Frame,
-    NoVideo,
-    gpu_decoder,
-    packets,
-    pixel_aspect,
-    stamp_seconds,
-    video_stream,
-)
-from stream.image import Image
+from stream.frames import Frame
 from stream.messages import CameraStatus
 from stream.recording import open_file
 from stream.source import Source
 
 log = logging.getLogger(__name__)
 
-OPEN_SECONDS, READ_SECONDS = 8.0, 8.0
+
+@dataclass(frozen=True, kw_only=True)
+class Patience:
+    """In seconds."""
+
+    open: float = 8
+    read: float = 8
+    picture: float = 30
+    """While data comes and gives none. Key frames may be 10 s apart."""
+    key_frame: float = 3
+    """The same, after a key frame that gave none on a connection that used to: the codec changed."""
+    lag: float = 2
+
+
+PATIENCE = Patience()
 RETRY_SECONDS = (0.5, 1, 2, 4)
+"""From the start of one attempt to that of the next."""
 REFUSED_RETRY_SECONDS = 60
 """Cameras lock an account after a few wrong passwords."""
-MAX_LAG_SECONDS, CAUGHT_UP_READS = 2.0, 5
-NO_FRAME_SECONDS = 30
-"""Key frames may be 10 s apart."""
+NO_PICTURE = "it sends data, but no picture that can be decoded; check its codec"
 
 _PROTOCOLS = {"rtsp": "rtsp,rtsps,rtp,srtp,tcp,tls", "http": "http,https,tcp,tls,crypto"}
 _WEBCAMS = {"linux": "v4l2", "darwin": "avfoundation"}
@@ -57,17 +64,19 @@ _CAUSES: list[tuple[type[Exception] | tuple[type[Exception], ...], str]] = [
 ]
 
 
-def connect(source: Source, gpu: int | None = None) -> AbstractContextManager[InputContainer]:
+def connect(
+    source: Source, gpu: int | None = None, patience: Patience = PATIENCE
+) -> AbstractContextManager[InputContainer]:
     if source.kind == "loop":
         return open_file(Path(source.location), gpu)
     if source.kind == "webcam":
         numbered = source.location.isdigit() and sys.platform == "linux"
         return av.open("/dev/video" * numbered + source.location, "r", _WEBCAMS.get(sys.platform))
     options = {"protocol_whitelist": _PROTOCOLS[source.kind], "analyzeduration": "500000"}
-    options |= OWN_TIMESTAMPS
+    options |= DEMUXING
     if source.kind == "rtsp":
         options |= {"rtsp_transport": "tcp", "allowed_media_types": "video", "fpsprobesize": "0"}
-    deadline, timeout = time.monotonic() + OPEN_SECONDS, (OPEN_SECONDS, READ_SECONDS)
+    deadline, timeout = time.monotonic() + patience.open, (patience.open, patience.read)
     try:
         return av.open(
             source.location,
@@ -77,10 +86,13 @@ def connect(source: Source, gpu: int | None = None) -> AbstractContextManager[In
             metadata_errors="replace",
             hwaccel=gpu_decoder(gpu),
         )
-    except av.InvalidDataError as error:  # RTSP reports an answer that never came as a bad one.
-        if time.monotonic() < deadline:
+    except av.FFmpegError as error:
+        # These two stand for an unknown name, a failed handshake, a web page and much else.
+        if not isinstance(error, av.InvalidDataError) and error.errno != errno.EIO:
             raise
-        raise TimeoutError from error
+        if time.monotonic() >= deadline:
+            raise TimeoutError from error
+        raise Failure("it gave no stream; check the URL's scheme, host, port and path") from error
 
 
 def explain(error: Exception) -> str:
@@ -92,7 +104,15 @@ def explain(error: Exception) -> str:
         return str(error)
     if isinstance(error, NoVideo):
         return f"{error}; check the path"
+    if getattr(error, "errno", None) == errno.EIO:
+        return "the stream ended"
     return str(getattr(error, "strerror", None) or type(error).__name__).lower()
+
+
+def retry_seconds(error: Exception, failures: int, spent_seconds: float) -> float:
+    step = RETRY_SECONDS[min(failures, len(RETRY_SECONDS) - 1)]
+    delay = REFUSED_RETRY_SECONDS if isinstance(error, _REFUSED) else step
+    return max(delay - spent_seconds, RETRY_SECONDS[0]) * random.uniform(0.8, 1.2)
 
 
 class LiveReader:
@@ -108,11 +128,13 @@ class LiveReader:
         after_seconds: float | None = None,
         gpu: int | None = None,
         depth: int = 1,
+        patience: Patience = PATIENCE,
     ) -> None:
         """It decodes on `gpu`, and `depth` frames may wait to be taken."""
-        self.gpu, self.on_gpu = gpu, False
+        self.gpu, self.on_gpu, self.patience = gpu, False, patience
         self.name, self.source, self.number = name, source, first_number
-        self.clock, self.lag, self.limit = MediaClock(after_seconds), Lag(), RateLimit(max_fps)
+        self.clock, self.limit = MediaClock(after_seconds), RateLimit(max_fps)
+        self.lag, self.pace = Lag(), Pace()
         self.stopped, self.changed = threading.Event(), threading.Condition()
         self.newest: deque[Frame] = deque(maxlen=depth)
         self.counts: Counter[str] = Counter()
@@ -122,18 +144,14 @@ class LiveReader:
     def run(self) -> None:
         failures = 0
         while not self.stopped.is_set():
-            before = self.number
+            before, began = self.number, time.monotonic()
             try:
-                with connect(self.source, self.gpu) as container:
-                    self._read(container)
+                with connect(self.source, self.gpu, self.patience) as container:
+                    self._read(Decoder(container))
             except Exception as error:  # Whatever it was, the camera is tried again.
                 failures = 0 if self.number > before else failures + 1
-                delay = RETRY_SECONDS[min(failures, len(RETRY_SECONDS) - 1)]
                 self._go_down(explain(error))
-                self.stopped.wait(
-                    (REFUSED_RETRY_SECONDS if isinstance(error, _REFUSED) else delay)
-                    * random.uniform(0.8, 1.2)
-                )
+                self.stopped.wait(retry_seconds(error, failures, time.monotonic() - began))
                 self._count("reconnects")
 
     def stop(self) -> None:
@@ -159,9 +177,12 @@ class LiveReader:
         """Its counts are those since the last call."""
         with self.changed:
             counts, self.counts = self.counts, Counter()
+        # A webcam's driver has no deadline, and neither has PyAV while it reads a hidden stream.
+        if self.up and time.monotonic() - self.last_frame_at > self.patience.picture:
+            self._go_down("it gives no more pictures; check the camera")
         return CameraStatus(
             camera=self.name,
-            up=self.up,
+            up=self.up and not self.stopped.is_set(),
             problem=self.problem,
             lag_seconds=self.lag_seconds,
             decoder="nvdec" if self.on_gpu else "software",
@@ -179,20 +200,20 @@ class LiveReader:
             log.warning("%s (%s) is down: %s", self.name, self.source, problem)
         self.up, self.problem, self.lag_seconds = False, problem, 0
 
-    def _read(self, container: InputContainer) -> None:
-        stream = video_stream(container, threads=1)
-        aspect, is_loop, is_first = pixel_aspect(stream), self.source.kind == "loop", True
+    def _read(self, decoder: Decoder) -> None:
+        container, is_loop, is_first = decoder.container, self.source.kind == "loop", True
         # Motion JPEG over HTTP has no timestamps; FFmpeg makes some up at 25 a second.
-        stamped = is_loop or container.format.name not in ("mpjpeg", "mjpeg")
-        pace = Pace() if is_loop or container.format.name == "hls" or container.duration else None
-        for decoded, received in self._decode(container, stream):
+        is_stamped = is_loop or container.format.name not in ("mpjpeg", "mjpeg")
+        is_paced = is_loop or container.format.name == "hls" or container.duration
+        self._forget_lag()
+        for decoded, received in self._decode(decoder):
             decode_seconds = time.monotonic() - received
             if is_first:
-                self.clock.restart(float(stream.guessed_rate or 0), received - self.last_frame_at)
-                self.lag, is_first = Lag(), False
-            seconds = self.clock.tick(stamp_seconds(decoded, stream) if stamped else received)
-            if pace:
-                self.stopped.wait(pace.wait_seconds(time.monotonic(), seconds))
+                self.clock.restart(decoder.declared_fps, received - self.last_frame_at)
+                is_first = False
+            seconds = self.clock.tick(decoder.stamp_seconds(decoded) if is_stamped else received)
+            if is_paced:
+                self.stopped.wait(self.pace.wait_seconds(time.monotonic(), seconds))
                 received = time.monotonic() - decode_seconds
             self.lag_seconds = self.lag.measure(received, seconds)
             if self.limit.admits(seconds):
@@ -202,7 +223,7 @@ class LiveReader:
                         pts_seconds=seconds,
                         time=datetime.now(UTC),
                         received=received,
-                        image=Image(decoded, aspect),
+                        image=decoder.image(decoded),
                         stage_seconds={"decode": decode_seconds},
                     )
                 )
@@ -212,35 +233,46 @@ class LiveReader:
         if not is_loop or is_first:
             raise EOFError
 
-    def _decode(
-        self, container: InputContainer, stream: av.VideoStream
-    ) -> Iterator[tuple[av.VideoFrame, float]]:
-        skipping, waits = False, 0
-        asked = shown = connected = time.monotonic()
-        for packet in packets(container):
+    def _decode(self, decoder: Decoder) -> Iterator[tuple[av.VideoFrame, float]]:
+        has_shown, picture_due = False, math.inf
+        for packet, received, is_wanted in self._packets(decoder):
+            if received > picture_due:
+                raise Failure(NO_PICTURE)
+            is_telling = has_shown and is_wanted and packet.is_keyframe
+            allowed = self.patience.key_frame if is_telling else self.patience.picture
+            picture_due = min(picture_due, received + allowed)
+            try:
+                frames = decoder.decode(packet) if is_wanted else []
+            except av.FFmpegError:
+                if has_shown:  # Before the first key frame, errors are to be expected.
+                    self._lose("corrupt")
+                continue
+            for decoded in frames:
+                has_shown, picture_due = True, math.inf
+                yield decoded, received
+
+    def _packets(self, decoder: Decoder) -> Iterator[tuple[Packet, float, bool]]:
+        """Each with its arrival, and whether to decode it: not sound, nor a backlog."""
+        slack, is_skipping, asked, worked = Slack(), False, time.monotonic(), 0.0
+        for packet in decoder.packets():
             received = time.monotonic()
             if self.stopped.is_set():
                 return
-            if received - shown > NO_FRAME_SECONDS:
-                raise NoVideo("it sends data, but no picture that can be decoded")
-            if packet.stream.index != stream.index:
-                continue
-            # Reads wait only when no packet does. Then any lag is the camera's pause, not a backlog.
-            waits = waits + 1 if received - asked > 0.002 else 0
-            if waits > CAUGHT_UP_READS and self.lag_seconds > MAX_LAG_SECONDS:
-                self.lag = Lag()
-            behind = self.lag_seconds > MAX_LAG_SECONDS and not waits
-            skipping = (skipping or behind) and not packet.is_keyframe
-            try:
-                for decoded in [] if skipping else stream.decode(packet):
-                    shown = received
-                    yield decoded, received
-            except av.FFmpegError:
-                if shown > connected:  # Before the first key frame, errors are to be expected.
-                    self._lose("corrupt")
-            if skipping:
-                self._lose("lag")
+            if received - asked > self.patience.read:  # FFmpeg gave up, and flushed its parser.
+                raise TimeoutError
+            slack.note(received - asked, worked)
+            if is_video := decoder.owns(packet):
+                if self.lag_seconds > self.patience.lag and slack.is_spare:
+                    self._forget_lag()
+                is_behind = is_skipping or self.lag_seconds > self.patience.lag
+                if is_skipping := is_behind and not packet.is_keyframe:
+                    self._lose("lag")
+            yield packet, received, is_video and not is_skipping
             asked = time.monotonic()
+            worked = asked - received
+
+    def _forget_lag(self) -> None:
+        self.lag, self.pace, self.lag_seconds = Lag(), Pace(), 0
 
     def _lose(self, reason: str) -> None:
         self.number += 1

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -12,34 +12,29 @@ import av
 from av.container import InputContainer
 
 from stream.clock import MediaClock
+from stream.decoder import DEMUXING, Decoder, NoVideo, Packet, gpu_decoder
 from stream.errors import BadInput, Failure
-from stream.frames import (
-    OWN_TIMESTAMPS,
-    Frame,
-    NoVideo,
-    gpu_decoder,
-    packets,
-    pixel_aspect,
-    stamp_seconds,
-    video_stream,
-)
-from stream.image import Image
+from stream.frames import Frame
 
 log = logging.getLogger(__name__)
 
 MISSING_SECONDS = 1.0
 """A file that ends this long before its header says has been cut short."""
+HELD_PACKETS = 16
+"""The most that a decoder holds back to put pictures in order."""
 
 
 @contextmanager
 def open_file(path: Path, gpu: int | None = None) -> Iterator[InputContainer]:
     """FFmpeg gets the bytes and no protocol, so a playlist cannot make it open anything else."""
+    if path.is_fifo() or path.is_char_device():  # A file is opened to check it, and again to read.
+        raise Failure("it is a pipe or a device; save it to a file, or serve it over HTTP")
     with (
         path.open("rb") as file,
         av.open(
             file,
             "r",
-            container_options={"protocol_whitelist": "none", **OWN_TIMESTAMPS},
+            container_options={"protocol_whitelist": "none", **DEMUXING},
             metadata_errors="replace",
             hwaccel=gpu_decoder(gpu),
         ) as container,
@@ -55,19 +50,21 @@ def read_recording(
     with ExitStack() as stack:
         try:
             container = stack.enter_context(open_file(path, gpu))
-            stream = video_stream(container, threads)
-        except (av.FFmpegError, OSError, NoVideo) as error:
+            decoder = Decoder(container, threads)
+        except (av.FFmpegError, OSError, NoVideo, Failure) as error:
             raise BadInput(f"cannot read {path}: {_cause(path, error)}") from error
-        aspect, clock = pixel_aspect(stream), MediaClock()
-        clock.restart(float(stream.guessed_rate or 0))
+        clock = MediaClock()
+        clock.restart(decoder.declared_fps)
         asked = time.monotonic()
-        for decoded in decode(container, stream, damage):
+        for decoded in decode(decoder, damage):
             try:
-                seconds, image = clock.tick(stamp_seconds(decoded, stream)), Image(decoded, aspect)
+                seconds, image = clock.tick(decoder.stamp_seconds(decoded)), decoder.image(decoded)
             except Failure as error:
                 raise (Failure if number else BadInput)(f"cannot read {path}: {error}") from error
             if gpu is not None and not number and not image.on_gpu:
-                log.warning("%s: the GPU cannot decode %s, so the CPU does", path, stream.name)
+                log.warning(
+                    "%s: the GPU cannot decode %s, so the CPU does", path, decoder.codec.name
+                )
             yield Frame(
                 number=number,
                 pts_seconds=seconds,
@@ -86,6 +83,8 @@ def read_recording(
 
 
 def _cause(path: Path, error: Exception) -> str:
+    if isinstance(error, Failure):
+        return str(error)
     if isinstance(error, NoVideo):
         return f"{error}; give a video file"
     if isinstance(error, OSError) and not isinstance(error, av.FFmpegError) and error.filename:
@@ -95,36 +94,42 @@ def _cause(path: Path, error: Exception) -> str:
     return "it is not a video, or its header is missing; check that a player shows it"
 
 
-def decode(
-    container: InputContainer, stream: av.VideoStream, damage: list[str]
-) -> Iterator[av.VideoFrame]:
+def decode(decoder: Decoder, damage: list[str]) -> Iterator[av.VideoFrame]:
     """All that can be decoded. What went wrong on the way is added to `damage`."""
-    count, end, torn = 0, 0.0, False
+    count, blanks, end, torn = 0, 0, 0.0, False
     try:
-        for packet in packets(container):
-            if (
-                stamp := packet.dts if packet.pts is None else packet.pts
-            ) is not None and packet.time_base is not None:
-                end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
-            torn = packet.is_corrupt if packet.size else torn
-            if packet.stream.index != stream.index:
+        for packet in decoder.packets():
+            end, torn = max(end, _end_seconds(packet)), packet.is_corrupt if packet.size else torn
+            if not decoder.owns(packet):
                 continue
             try:
-                frames = stream.decode(packet)
+                frames, failed = decoder.decode(packet), False
             except av.FFmpegError:
-                # A recording may start between key frames, which is no damage.
-                damage += [f"is damaged after frame {count - 1}"] if count and not damage else []
-                continue
+                frames, failed = [], True
+            blanks = 0 if frames else blanks + 1
+            # A recording may start between key frames, which is no damage.
+            if count and not damage and (failed or blanks > HELD_PACKETS):
+                damage.append(f"is damaged after frame {count - 1}")
+            # Where no header gives the length, the last picture, half there, is the only sign.
+            torn = torn or any(frame.is_corrupt for frame in frames)
             count += len(frames)
             yield from frames
     except (av.FFmpegError, OSError):
-        yield from stream.decode(None)
+        with suppress(av.FFmpegError):
+            yield from decoder.decode(None)
         torn = True
-    declared = (container.duration or 0) / av.time_base
+    declared = (decoder.container.duration or 0) / av.time_base
     if 0 < end < declared - MISSING_SECONDS:
         damage.insert(0, f"breaks off at {end:.1f} s of {declared:.1f} s")
     elif torn:
-        damage.append(f"breaks off at {end:.1f} s")
+        damage.append(f"breaks off after frame {count - 1}")
+
+
+def _end_seconds(packet: Packet) -> float:
+    stamp = packet.dts if packet.pts is None else packet.pts
+    if stamp is None or packet.time_base is None:
+        return 0
+    return float((stamp + (packet.duration or 0)) * packet.time_base)
 
 
 @dataclass(frozen=True)
@@ -139,8 +144,6 @@ def probe(path: Path) -> Probe:
     """Raises `BadInput` unless the file has a frame that decodes."""
     height, width = next(read_recording(path)).size
     with open_file(path) as container:
-        stream = video_stream(container, 1)
-        seconds = (container.duration or 0) / av.time_base
-        return Probe(
-            height, width, stream.frames or round(seconds * (stream.guessed_rate or 0)) or None
-        )
+        decoder, seconds = Decoder(container), (container.duration or 0) / av.time_base
+        frames = decoder.stream.frames or round(seconds * decoder.declared_fps)
+        return Probe(height, width, frames or None)

@@ -1,7 +1,7 @@
 """Where frames come from, and how to say so without giving away a password."""
 
+import os
 import re
-from pathlib import Path
 from typing import Literal
 from urllib.parse import quote, unquote
 
@@ -38,16 +38,22 @@ def may_be_secret(text: str) -> bool:
     return bool(re.search(r":.*@|\?.*=", text, re.DOTALL))
 
 
+def is_on_disk(text: str) -> bool:
+    """`Path.exists` raises at text that is too long to be a name, and quotes it."""
+    return os.path.exists(text)  # noqa: PTH110
+
+
 def parse_source(text: str, user: str | None = None, password: str | None = None) -> Source:
     """A URL, a webcam or a file. A user and password given apart replace the URL's own."""
     if url := _SCHEME.fullmatch(text.strip()):
         return _parse_url(url[1].lower(), url[2], user, password)
-    if _WEBCAM.fullmatch(text) and not Path(text).is_file():
+    if _WEBCAM.fullmatch(text) and not (text.isdigit() and is_on_disk(text)):
         return Source("webcam", text, f"webcam {text}")
-    if (may_be_secret(text) or re.match(r"(?i)\W*(rtsp|http)s?[:;/]", text)) and not Path(
-        text
-    ).exists():
+    is_like_url = may_be_secret(text) or re.match(r"(?i)\W*(rtsp|http)s?[:;/]", text)
+    if is_like_url and not is_on_disk(text):
         raise BadInput(f"a source looks like a URL but does not start with SCHEME://; {_EXAMPLE}")
+    if "\0" in text:
+        raise BadInput("a source holds a null character; type it again")
     return Source("file", text, text)
 
 

@@ -19,6 +19,7 @@ from pathlib import Path
 
 import av
 import cv2
+import numpy as np
 import psutil
 import zmq
 from prometheus_client.parser import text_string_to_metric_families
@@ -30,6 +31,7 @@ SVP = shutil.which(
     "svp", path=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 )
 DEMO = ROOT / "nodes/assets/demo.mp4"
+H265 = {"crf": "16", "g": "10", "preset": "ultrafast", "x265-params": "log-level=none:pools=none"}
 NO_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -73,10 +75,18 @@ def glance(picture):
 
 
 def write_clip(
-    path, pictures, *, fps=10, codec="libx264", pixels="yuv420p", options=None, prepare=None
+    path,
+    pictures,
+    *,
+    fps=10,
+    codec="libx264",
+    pixels="yuv420p",
+    options=None,
+    prepare=None,
+    muxing=None,
 ):
     defaults = {"crf": "18", "g": "10", "preset": "veryfast"} if codec == "libx264" else {}
-    with av.open(f"file:{path}", "w") as container:
+    with av.open(f"file:{path}", "w", container_options=muxing) as container:
         stream = container.add_stream(codec, fps, defaults | (options or {}))
         stream.height, stream.width = pictures[0].shape[:2]
         stream.pix_fmt = pixels
@@ -86,6 +96,40 @@ def write_clip(
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
         container.mux(stream.encode(None))
     return path
+
+
+def with_pixel_aspect(aspect):
+    return lambda stream: setattr(stream.codec_context, "sample_aspect_ratio", Fraction(aspect))
+
+
+def remux(clip, path, *, skip=0, retime=lambda seconds: seconds, sound_seconds=0):
+    """The same packets but for the first `skip`, at other times, and with sound as the first stream."""
+    with av.open(clip) as source, av.open(path, "w") as sink:
+        sound = sound_seconds and sink.add_stream("aac", 8000, layout="mono")
+        video = sink.add_stream_from_template(source.streams.video[0])
+        for packet in list(source.demux())[skip:-1]:
+            unit, packet.stream = packet.time_base, video
+            packet.pts, packet.dts = (
+                round(retime(t * unit) / unit) for t in (packet.pts, packet.dts)
+            )
+            sink.mux(packet)
+        if sound:
+            hiss = np.random.default_rng(0).random((1, 8000 * sound_seconds), np.float32)
+            samples = av.AudioFrame.from_ndarray(hiss, "fltp", "mono")
+            samples.sample_rate, samples.pts = 8000, 0
+            sink.mux(sound.encode(samples) + sound.encode(None))
+    return path
+
+
+def mutated(data, chance):
+    """With a few stretches overwritten, left out or repeated."""
+    data = bytearray(data)
+    for _ in range(chance.randint(1, 4)):
+        start, length = chance.randrange(len(data) + 1), chance.choice([1, 1, 2, 4, 40])
+        other = chance.randrange(len(data) + 1)
+        pieces = chance.randbytes(length), b"", data[other : other + length]
+        data[start : start + chance.choice([0, length, length])] = chance.choice(pieces)
+    return bytes(data)
 
 
 def svp(*arguments, **options):
@@ -163,13 +207,13 @@ def publish(clip, url, started, stop):
 class Service:
     """`svp run` in the background, on ports and a state folder of its own."""
 
-    def __init__(self, folder, *arguments, env=None):
+    def __init__(self, folder, *arguments, env=None, prefix=()):
         self.port, self.feed = free_port(), f"tcp://127.0.0.1:{free_port()}"
         self.url, self.state = f"http://127.0.0.1:{self.port}", folder / "state"
         self.log_path = folder / f"svp-{self.port}.log"
         ours = ["--listen", f"127.0.0.1:{self.port}", "--publish", self.feed, "--state", self.state]
         with self.log_path.open("w") as log:
-            command = [SVP, "run", *map(str, [*ours, *arguments])]
+            command = [*prefix, SVP, "run", *map(str, [*ours, *arguments])]
             self.process = subprocess.Popen(
                 command, stdout=log, stderr=log, env=os.environ | (env or {})
             )
@@ -230,6 +274,10 @@ class Service:
             s.value for s in self.samples() if s.name == name and labels.items() <= s.labels.items()
         ]
         return sum(values) if values else None
+
+    def goes_on(self):
+        count = self.metric("svp_frames_total")
+        wait_for(lambda: self.metric("svp_frames_total") > count + 3)
 
     @contextmanager
     def subscribed(self, topic=""):

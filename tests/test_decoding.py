@@ -1,10 +1,11 @@
 """Video and pictures as users really have them give the picture that a player shows."""
 
-import http.server
+import io
+import random
 import threading
-import time
-from fractions import Fraction
+from contextlib import suppress
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -16,6 +17,9 @@ from stream.pictures import read_picture
 from stream.recording import read_recording
 from stream.source import parse_source
 from tests import rig
+from tests.faults_rig import http_camera
+
+pytestmark = pytest.mark.filterwarnings("ignore:::PIL.Image", "ignore:::PIL.TiffImagePlugin")
 
 
 def pictures():
@@ -36,11 +40,18 @@ def assert_alike(found, expected, levels=4):
         ("interlaced.ts", "libx264", "yuv420p", {"flags": "+ildct"}),
         ("b-frames.avi", "libx264", "yuv420p", {"bf": "3", "x264-params": "b-adapt=0"}),
         ("bare.h264", "libx264", "yuv420p", {}),
+        ("h265.mp4", "libx265", "yuv420p", rig.H265),
+        ("bare.hevc", "libx265", "yuv420p", rig.H265),
+        ("av1.mkv", "libsvtav1", "yuv420p", {"crf": "16", "preset": "12"}),
+        ("recorder.vob", "libx264", "yuv420p", {}),
+        ("flash.flv", "libx264", "yuv420p", {}),
+        ("old.asf", "mpeg4", "yuv420p", {"qmax": "3"}),
+        ("screen.avi", "rawvideo", "bgr24", {}),
         (
-            "h265.mp4",
-            "libx265",
-            "yuv420p",
-            {"crf": "16", "preset": "ultrafast", "x265-params": "log-level=none"},
+            "hdr.mov",
+            "libx264",
+            "yuv420p10le",
+            {"color_trc": "arib-std-b67", "color_primaries": "bt2020"},
         ),
         ("vp9.webm", "libvpx-vp9", "yuv420p", {"crf": "16", "b": "0", "deadline": "realtime"}),
         ("motion.avi", "mjpeg", "yuvj420p", {"qmax": "3"}),
@@ -66,14 +77,15 @@ def test_a_rotation_tag_is_obeyed(tmp_path, turns):
 
 
 def test_non_square_pixels_are_stretched_and_odd_sizes_kept(tmp_path):
-    def widen(stream):
-        stream.codec_context.sample_aspect_ratio = Fraction(2)
-
     narrow = [
         cv2.resize(picture, (224, 256), interpolation=cv2.INTER_AREA) for picture in pictures()
     ]
     assert_alike(
-        next(read_recording(rig.write_clip(tmp_path / "a.mp4", narrow, prepare=widen))).picture,
+        next(
+            read_recording(
+                rig.write_clip(tmp_path / "a.mp4", narrow, prepare=rig.with_pixel_aspect(2))
+            )
+        ).picture,
         pictures()[0],
         6,
     )
@@ -84,18 +96,102 @@ def test_non_square_pixels_are_stretched_and_odd_sizes_kept(tmp_path):
     )
 
 
-@pytest.mark.parametrize("suffix", ["mkv", "avi", "mp4"])
+@pytest.mark.parametrize("suffix", ["mkv", "avi", "mp4", "ts", "flv", "vob", "h264"])
 def test_a_recording_cut_short_gives_what_it_has_and_says_so(tmp_path, suffix):
     path = tmp_path / f"cut.{suffix}"
     if suffix == "mp4":
         path.write_bytes(rig.DEMO.read_bytes()[:200_000])
     else:
         whole = rig.write_clip(path, rig.demo_pictures()).read_bytes()
-        path.write_bytes(whole[: len(whole) // 2])
+        with av.open(path) as clip:
+            key = [packet for packet in clip.demux() if packet.is_keyframe][2]
+        path.write_bytes(whole[: key.pos + key.size // 2])
     frames = []
     with pytest.raises(Failure, match=r"breaks off|is damaged"):
         frames.extend(read_recording(path))
     assert len(frames) >= 10
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "seconds"),
+    [
+        ("sound-first.mkv", {"sound_seconds": 3}, lambda t: t),
+        ("wrap.ts", {"retime": lambda t: t + (2**33 - 27_000) / 90_000}, lambda t: t),
+        ("variable.mkv", {"retime": lambda t: 10 * t**2}, lambda t: 10 * t**2),
+        ("time-lapse.mp4", {"retime": lambda t: 100 * t}, lambda t: 100 * t),
+    ],
+)
+def test_timestamps(tmp_path, name, options, seconds):
+    plain = rig.write_clip(tmp_path / "plain.mp4", pictures(), options={"bf": "0"})
+    frames = list(read_recording(rig.remux(plain, tmp_path / name, **options)))
+    assert_alike([frame.picture for frame in frames], pictures())
+    times = [frame.pts_seconds for frame in frames]
+    assert times == pytest.approx(seconds(np.arange(6) / 10), abs=0.002)
+
+
+@pytest.mark.parametrize(
+    ("codec", "options"), [("libx264", {}), ("libx265", rig.H265), ("mpeg4", {"qmax": "3"})]
+)
+def test_a_recording_that_begins_mid_way_starts_at_its_first_key_frame(tmp_path, codec, options):
+    whole = rig.write_clip(
+        tmp_path / "whole.ts",
+        rig.demo_pictures()[:9],
+        codec=codec,
+        options=options | {"g": "5", "bf": "0"},
+    )
+    frames = read_recording(rig.remux(whole, tmp_path / "part.ts", skip=2))
+    assert_alike([frame.picture for frame in frames], rig.demo_pictures()[5:9])
+
+
+def joined(path, *parts):
+    path.write_bytes(b"".join(part.read_bytes() for part in parts))
+    return path
+
+
+def test_joined_recordings_may_differ_in_size_and_pixel_shape(tmp_path):
+    narrow = [cv2.resize(each, (224, 256), interpolation=cv2.INTER_AREA) for each in pictures()]
+    first = rig.write_clip(tmp_path / "a.ts", pictures())
+    second = rig.write_clip(
+        tmp_path / "b.ts",
+        narrow,
+        prepare=rig.with_pixel_aspect(2),
+    )
+    frames = read_recording(joined(tmp_path / "both.ts", first, second))
+    assert_alike([frame.picture for frame in frames], pictures() * 2, 6)
+
+
+def test_a_change_of_codec_in_a_file_is_not_passed_over(tmp_path):
+    small = [each[:64, :64].copy() for each in rig.demo_pictures()]
+    first = rig.write_clip(tmp_path / "a.ts", small * 3)
+    second = rig.write_clip(tmp_path / "b.ts", small, codec="libx265", options=rig.H265)
+    with pytest.raises(Failure, match="damaged after frame 11"):
+        list(read_recording(joined(tmp_path / "both.ts", first, second)))
+
+
+def test_grey_video(tmp_path):
+    grey = [np.dstack([cv2.cvtColor(each, cv2.COLOR_RGB2GRAY)] * 3) for each in pictures()]
+    path = rig.write_clip(tmp_path / "night.avi", grey, codec="ffv1", pixels="gray")
+    assert_alike([frame.picture for frame in read_recording(path)], grey)
+
+
+def test_a_frame_over_the_limit_is_refused_from_its_header(tmp_path):
+    (video := tmp_path / "a.y4m").write_bytes(b"YUV4MPEG2 W9000 H9000 F25:1\nFRAME\n")
+    with pytest.raises(BadInput, match="over 67,108,864 pixels"):
+        next(read_recording(video))
+    for side in (9000, 10_000, 90_000):
+        (picture := tmp_path / "a.ppm").write_bytes(b"P6 %d %d 255 " % (side, side))
+        with pytest.raises(BadInput, match="over 67,108,864 pixels"):
+            read_picture(picture)
+
+
+@pytest.mark.parametrize("kind", ["png", "jpeg", "tiff", "webp", "gif", "bmp"])
+def test_a_damaged_picture_is_read_or_refused(tmp_path, kind):
+    Image.fromarray(pictures()[0][:16, :16]).save(whole := io.BytesIO(), kind)
+    chance = random.Random(0)
+    for _ in range(60):
+        (path := tmp_path / "picture").write_bytes(rig.mutated(whole.getvalue(), chance))
+        with suppress(BadInput):
+            assert read_picture(path).shape[2] == 3
 
 
 def test_a_playlist_cannot_make_ffmpeg_open_another_file(tmp_path):
@@ -124,35 +220,17 @@ def test_pictures(tmp_path):
     assert_alike(read_picture(tmp_path / "grey.png"), np.dstack([grey] * 3))
 
 
-class MotionJpeg(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.send_response(200)
-        self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
-        self.end_headers()
-        jpeg = cv2.imencode(".jpg", pictures()[0][..., ::-1])[1].tobytes()
-        for _ in range(30):
-            self.wfile.write(
-                b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%s\r\n"
-                % (len(jpeg), jpeg)
-            )
-            time.sleep(0.01)
-
-    def log_message(self, *_):
-        pass
-
-
 def test_an_http_camera_keeps_its_newest_frame_counts_the_rest_and_reconnects():
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), MotionJpeg) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        reader = LiveReader(
-            "yard", parse_source(f"http://127.0.0.1:{server.server_port}/video"), max_fps=None
-        )
+    jpeg = cv2.imencode(".jpg", pictures()[0][..., ::-1])[1].tobytes()
+    head = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(jpeg)
+    kind = "multipart/x-mixed-replace; boundary=frame"
+    with http_camera(lambda _: [head + jpeg + b"\r\n", 0.01] * 30, kind=kind) as url:
+        reader = LiveReader("yard", parse_source(url), max_fps=None)
         thread = threading.Thread(target=reader.run)
         thread.start()
         rig.wait_for(lambda: reader.number > 40)
         reader.stop()
         thread.join()
-        server.shutdown()
     (frame,), status = reader.take(), reader.status()
     assert_alike(frame.picture, pictures()[0])
     assert status.dropped == {"busy": frame.number} == {"busy": reader.number - 1}

@@ -100,21 +100,16 @@ def test_a_camera_that_returns_at_another_size_carries_on(tmp_path, relay, clip)
 
 def test_killed_and_hung_children_come_back_and_none_is_orphaned(tmp_path, relay, clip):
     with relay.playing(clip) as url, rig.Service(tmp_path, url) as service:
-
-        def frames_go_on():
-            count = service.metric("svp_frames_total")
-            rig.wait_for(lambda: service.metric("svp_frames_total") > count + 3)
-
         for name in ("adapt", "worker"):
-            frames_go_on()
+            service.goes_on()
             rig.wait_for(lambda name=name: service.child(name)).kill()
         rig.wait_for(lambda: service.metric("svp_process_restarts_total") == 2)
-        frames_go_on()
+        service.goes_on()
 
         service.child("worker").suspend()
         rig.wait_for(lambda: service.get("/healthz")[0] == 503)
         rig.wait_for(lambda: service.metric("svp_process_restarts_total") == 3)
-        frames_go_on()
+        service.goes_on()
         assert service.get("/healthz")[0] == 200
 
         children = psutil.Process(service.process.pid).children()

@@ -1,5 +1,6 @@
 """What users type as a source or a name, and the clocks that repair what cameras send."""
 
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
@@ -9,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nodes.config.options import Options
-from stream.clock import Lag, MediaClock, Pace, RateLimit
+from stream.clock import Lag, MediaClock, Pace, RateLimit, Slack
 from stream.errors import BadInput
 from stream.names import distinct, escaped
 from stream.source import parse_source, split_name
@@ -74,6 +75,12 @@ def test_kinds_of_source(text, kind):
     assert parse_source(text).kind == kind
 
 
+@given(st.text("rtsp:/@[]?=.%1 \0\n²", max_size=30), st.sampled_from(["", "rtsp://", "x" * 300]))
+def test_any_text_is_a_source_or_is_refused(text, start):
+    with suppress(BadInput):
+        assert parse_source(start + text).label is not None
+
+
 def test_a_name_counts_only_before_any_slash_or_colon():
     assert split_name("door=rtsp://h/x?a=b") == ("door", "rtsp://h/x?a=b")
     assert split_name("rtsp://h/x?a=b") == (None, "rtsp://h/x?a=b")
@@ -114,6 +121,14 @@ def test_media_time_keeps_the_pace_across_a_wrap_and_ignores_an_absurd_rate():
     clock.restart(90_000)
     times = [clock.tick(stamp) for stamp in (None, 95443.5, 95443.6, 0.0, 0.1, 0.1, 0.4)]
     assert times == pytest.approx([0, 0.04, 0.14, 0.24, 0.34, 0.44, 0.74])
+
+
+def test_a_reader_has_time_to_spare_between_bursts_and_not_on_a_busy_machine():
+    bursts, crowded = Slack(), Slack()
+    for index in range(100):
+        bursts.note(0.1 * (index % 3 == 0), 0.02)
+        crowded.note(0.005, 0.04)
+        assert bursts.is_spare and not crowded.is_spare
 
 
 def test_lag_shows_a_backlog_and_not_a_slow_clock():

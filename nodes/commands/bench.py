@@ -15,8 +15,8 @@ from nodes.commands.run import run
 from nodes.config.options import Options
 from nodes.machine import cores
 from nodes.supervisor.summary import Summary
+from stream.decoder import Decoder
 from stream.errors import Failure
-from stream.frames import video_stream
 from stream.recording import decode, open_file
 from stream.results import from_json
 from stream.source import parse_source, split_name
@@ -45,7 +45,7 @@ class Measured(Summary, kw_only=True):
 
 def decoding(path: Path) -> Decoding:
     with open_file(path) as container:
-        frames = islice(decode(container, video_stream(container, cores()), []), DECODED_FRAMES)
+        frames = islice(decode(Decoder(container, cores()), []), DECODED_FRAMES)
         wall, cpu = time.perf_counter(), time.process_time()
         per_frame = 1000 / sum(1 for _ in frames)
         return Decoding(

@@ -1,11 +1,13 @@
 """Trying a camera before it is added."""
 
 import time
+from contextlib import suppress
 
 import av
 from msgspec import Struct
 
-from stream.frames import NoVideo, video_stream
+from stream.decoder import Decoder, NoVideo
+from stream.errors import Failure
 from stream.live import connect, explain
 from stream.source import Source
 
@@ -25,19 +27,14 @@ class Trial(Struct):
 def try_source(source: Source) -> Trial:
     try:
         with connect(source) as container:
-            stream, deadline = video_stream(container, 1), time.monotonic() + KEY_FRAME_SECONDS
-            for packet in container.demux(stream):
+            decoder, deadline = Decoder(container), time.monotonic() + KEY_FRAME_SECONDS
+            for packet in decoder.packets():
                 if time.monotonic() > deadline:
                     break
-                try:
-                    frames = stream.decode(packet)
-                except av.error.InvalidDataError:  # As before the first key frame.
-                    continue
-                for frame in frames:
-                    fps = round(float(stream.guessed_rate), 1) if stream.guessed_rate else None
-                    return Trial(
-                        True, "", stream.codec_context.name, frame.width, frame.height, fps
-                    )
-    except (av.FFmpegError, OSError, NoVideo) as error:
+                with suppress(av.FFmpegError):  # As before the first key frame.
+                    for frame in decoder.decode(packet) if decoder.owns(packet) else []:
+                        fps = round(decoder.declared_fps, 1) or None
+                        return Trial(True, "", decoder.codec.name, frame.width, frame.height, fps)
+    except (av.FFmpegError, OSError, NoVideo, Failure) as error:
         return Trial(False, explain(error))
     return Trial(False, "it sent no picture; check its codec and key frame interval")

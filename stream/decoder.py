@@ -1,0 +1,96 @@
+"""From an open file or camera to pictures."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, TypeAlias
+
+import av
+from av.codec.hwaccel import HWAccel
+from av.container import InputContainer
+from av.stream import Disposition
+
+from stream.errors import Failure
+from stream.image import Image
+
+Packet: TypeAlias = "av.Packet[Any]"
+
+MAX_PIXELS = 8192 * 8192
+TOO_LARGE = f"it has over {MAX_PIXELS:,} pixels; shrink it"
+
+DEMUXING = {
+    # PyAV has FFmpeg make up missing timestamps, which come out in the wrong order with B-frames.
+    "fflags": "-genpts",
+    # PyAV hides a stream that begins mid-way, as the video of a restarted MPEG-TS encoder may.
+    "merge_pmt_versions": "1",
+}
+
+
+class NoVideo(Exception):
+    """The source opened, and has no moving picture."""
+
+
+def gpu_decoder(gpu: int | None) -> HWAccel | None:
+    """NVDEC, with its frames left on the GPU. What it cannot decode falls to software."""
+    return None if gpu is None else HWAccel("cuda", str(gpu), is_hw_owned=True)
+
+
+class Decoder:
+    """Of a container's largest moving picture. Raises `NoVideo`, or `Failure` if it is too large."""
+
+    def __init__(self, container: InputContainer, threads: int = 1) -> None:
+        self.container, self.stream = container, _video_stream(container)
+        self.codec = codec = self.stream.codec_context
+        self.declared_size = codec.height, codec.width
+        self.declared_aspect = self.stream.sample_aspect_ratio
+        if codec.height * codec.width > MAX_PIXELS:
+            raise Failure(TOO_LARGE)
+        codec.options = {"max_pixels": str(MAX_PIXELS)}
+        codec.thread_count, codec.thread_type = threads, "AUTO"
+        # The others wait for a key frame by themselves. This one paints over a grey picture.
+        self.has_begun = codec.name != "mpeg4"
+
+    @property
+    def declared_fps(self) -> float:
+        return float(self.stream.guessed_rate or 0)
+
+    def packets(self) -> Iterator[Packet]:
+        """Of all streams, so that no read can wait unseen while only sound arrives."""
+        # If a stream began mid-way, PyAV 18 trips over it at the end, after flushing the others.
+        with suppress(IndexError):
+            yield from self.container.demux()
+
+    def owns(self, packet: Packet) -> bool:
+        return packet.stream.index == self.stream.index
+
+    def decode(self, packet: "Packet | None") -> list[av.VideoFrame]:
+        """Raises `av.FFmpegError` for a packet that is corrupt. The next may well be fine."""
+        frames = self.stream.decode(packet)
+        self.has_begun = self.has_begun or any(frame.key_frame for frame in frames)
+        return frames if self.has_begun else []
+
+    def stamp_seconds(self, frame: av.VideoFrame) -> float | None:
+        """AVI has only decoding times, and a bare stream has none."""
+        stamp, unit = frame.dts if frame.pts is None else frame.pts, self.stream.time_base
+        return None if stamp is None or unit is None else float(stamp * unit)
+
+    def image(self, frame: av.VideoFrame) -> Image:
+        """The container's word on the pixels' shape holds only at the size that it was said of."""
+        is_as_declared = (frame.height, frame.width) == self.declared_size
+        aspect = (self.declared_aspect if is_as_declared else self.codec.sample_aspect_ratio) or 1
+        return Image(frame, float(aspect) if 0.25 <= aspect <= 4 else 1)
+
+
+def _video_stream(container: InputContainer) -> av.VideoStream:
+    """FFmpeg also offers a song's cover, and text files, as video."""
+    streams = [
+        stream
+        for stream in container.streams.video
+        if stream.codec_context is not None
+        and Disposition.attached_pic not in stream.disposition
+        and stream.codec_context.name not in ("ansi", "bintext")
+    ]
+    if not streams:
+        raise NoVideo(
+            "it holds sound but no video" if container.streams.audio else "it holds no video"
+        )
+    return max(streams, key=lambda stream: stream.width * stream.height)
