@@ -4,7 +4,7 @@ import json as jsonlib
 import logging
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
 failed_writes = logging.getLogger("nodes.failed_writes")
@@ -27,7 +27,8 @@ class Lines(logging.Handler):
         else:
             line = f"{time.astimezone():%H:%M:%S} {text}"
         # Looked up each time, because the status display stands in for it while it is shown.
-        sys.stderr.write(line + "\n")
+        with suppress(OSError):  # The log may be on the disk that is full, or its reader gone.
+            sys.stderr.write(line + "\n")
 
 
 def log_to(handler: logging.Handler) -> None:

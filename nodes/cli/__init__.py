@@ -17,7 +17,7 @@ from nodes.cli import doctor, experiments, heads, labelled, recorded, sightings,
 from nodes.logs import Lines, log_to
 from nodes.machine import ONE_THREAD
 from stream.errors import BadInput, Failure
-from stream.source import may_be_secret
+from stream.source import is_on_disk, may_be_secret
 
 log = logging.getLogger(__name__)
 
@@ -82,15 +82,25 @@ def _fail(message: str, status: int) -> NoReturn:
             argument,
             argument.partition("=")[2] if argument.startswith("-") else argument,
         }:
-            if "://" in form or not Path(form).exists():
+            if "://" in form or not is_on_disk(form):
                 message = message.replace(form, "URL").replace(str(Path(form)), "URL")
     for line in message.splitlines():
         log.critical("%s", line)
     _exit(status)
 
 
+def _can_log() -> bool:
+    """If not, Python's own last try would turn any exit status into 120."""
+    try:
+        sys.stderr.flush()
+    except OSError:
+        return False
+    return True
+
+
 def _exit(status: int) -> NoReturn:
-    if sys.modules.get("ray"):  # Its own clean-up waits for a head that is gone, or crashes.
+    # Ray's own clean-up waits for a head that is gone, or crashes.
+    if sys.modules.get("ray") or not _can_log():
         sys.stdout.flush()
         os._exit(status)
     sys.exit(status)

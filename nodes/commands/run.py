@@ -1,5 +1,6 @@
 """`svp run`: check everything that can be checked, start the parts, and see them stopped."""
 
+import re
 import signal
 import tempfile
 from collections.abc import Callable
@@ -18,10 +19,10 @@ from nodes.cluster.join import check_cluster, joined
 from nodes.config.exposure import check_listen, check_publish
 from nodes.config.model import Config
 from nodes.config.options import Options
-from nodes.logs import counting_failed_writes
+from nodes.logs import counting_failed_writes, failed_writes
 from nodes.out import OUTPUTS, keep_inputs, prepare
 from nodes.site import Outputs, Site
-from nodes.state.folder import locked
+from nodes.state.folder import locked, write_whole
 from nodes.state.retention import SEGMENT_NAME
 from nodes.supervisor.cameras import Cameras
 from nodes.supervisor.display import Display
@@ -104,7 +105,7 @@ def run(options: Options) -> Summary:
         weights=digest,
     )
     if options.out:
-        _write_summary(options.out / "summary.json", summary, keep_last=live)
+        _write_summary(options.out / "summary.json", summary, live=live)
     if cameras.errors:
         raise Failure("\n".join(cameras.errors))
     return summary
@@ -115,6 +116,9 @@ def _check(options: Options) -> None:
         raise BadInput(
             "there is nothing to run; name a video file or a camera's URL, or give --config"
         )
+    named = [*options.sources, str(options.out), str(options.weights)]
+    if any(re.search("[\ud800-\udfff]", each) for each in named):
+        raise BadInput("a source or a folder has a name that is not UTF-8; rename it")
     if (options.labels or options.video) and not options.out:
         raise BadInput("--labels and --video need a folder; add --out DIR")
     if options.adapt and not options.fusion:
@@ -166,14 +170,18 @@ def _prepare_out(out: Path, config: Config, *, overwrite: bool) -> None:
     prepare(out, outputs + ([] if config.is_live else [out / "summary.json"]), overwrite=overwrite)
 
 
-def _write_summary(path: Path, summary: Summary, *, keep_last: bool) -> None:
+def _write_summary(path: Path, summary: Summary, *, live: bool) -> None:
+    """A service keeps its last one, and has stopped in good order even if its disk is full."""
     try:
-        if keep_last and path.exists():
+        if live and path.exists():
             ended = datetime.fromtimestamp(path.stat().st_mtime, UTC)
             path.rename(path.with_stem(f"summary-{ended.strftime(SEGMENT_NAME)}"))
-        path.write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
+        write_whole(path, msgspec.json.format(msgspec.json.encode(summary)) + b"\n", mode=0o666)
     except OSError as error:
-        raise Failure(f"cannot write {path}: {str(error.strerror).lower()}") from error
+        problem = f"cannot write {path}: {str(error.strerror).lower()}"
+        if not live:
+            raise Failure(problem) from error
+        failed_writes.error("%s", problem)
 
 
 def _launch(options: Options, config: Config, private: Path) -> Launch:

@@ -1,8 +1,10 @@
 """The state folder itself: its lock, and writes that a crash cannot tear."""
 
+import errno
 import os
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -23,11 +25,15 @@ def locked(folder: Path, cure: str = "stop it, or choose another --state") -> It
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         lock.acquire()
+        with tempfile.TemporaryFile(buffering=0, dir=folder) as trial:
+            trial.write(b"room")
     except Timeout as error:
         raise BadInput(f"another svp run is using {folder}; {cure}") from error
     except OSError as error:
+        lock.release()
+        mend = "make room" if error.errno == errno.ENOSPC else "choose another --state"
         raise BadInput(
-            f"cannot keep state in {folder}: {str(error.strerror).lower()}; choose another --state"
+            f"cannot keep state in {folder}: {str(error.strerror).lower()}; {mend}"
         ) from error
     try:
         yield folder
@@ -35,15 +41,29 @@ def locked(folder: Path, cure: str = "stop it, or choose another --state") -> It
         lock.release()
 
 
-def write_whole(path: Path, data: bytes) -> None:
+def write_whole(path: Path, data: bytes, mode: int = 0o600) -> None:
     """After a crash at any moment, the file holds either all of `data` or what it held before."""
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
-    with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
+    try:
+        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    _sync(path.parent)
+
+
+def _sync(folder: Path) -> None:
+    """Else a power cut may undo the renaming."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # Some network file systems cannot.
+            os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 class _Versioned(msgspec.Struct):

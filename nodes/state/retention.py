@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
 
@@ -84,13 +84,15 @@ class Retention:
 
 def prune_segments(out: Path, cutoff: float, max_bytes: float) -> None:
     """Delete expired segments, and then the oldest until the rest fit. A camera's last may be open."""
-    closed, total = [], 0
+    closed, total, now = [], 0, datetime.now(UTC).strftime(SEGMENT_NAME)
     for camera in out.glob("*/"):
         segments = sorted(filter(_is_segment, camera.glob("*")))
+        # After the clock has stepped back, the open one is the last that is not in the future.
+        last = segments[-1:] + [folder for folder in segments if folder.name <= now][-1:]
         for folder in segments:
-            written, size = _measure(folder) if folder == segments[-1] else _measure_once(folder)
+            written, size = _measure(folder) if folder in last else _measure_once(folder)
             total += size
-            if folder != segments[-1] or written < cutoff:
+            if folder not in last or written < cutoff:
                 closed.append((written, size, folder))
     for written, size, folder in sorted(closed):
         if written < cutoff or total > max_bytes:

@@ -1,5 +1,7 @@
 """Keeps a camera's track numbers from repeating within one state folder."""
 
+import math
+import time
 from pathlib import Path
 
 from nodes.logs import failed_writes
@@ -7,12 +9,14 @@ from nodes.state.folder import Stored
 
 RESERVE = 10_000
 """The stored number runs this far ahead of the last one seen, so a crash skips some and repeats none."""
+RETRY_SECONDS = 10
 
 
 class TrackNumbers:
     def __init__(self, state: Path) -> None:
         self.reserved = Stored(state / "tracks.json", dict[str, int], {})
         self.last_seen: dict[str, int] = {}
+        self.retry_at = math.inf
 
     def first(self, camera: str) -> int:
         """The number for a camera that is about to start to count from."""
@@ -25,6 +29,8 @@ class TrackNumbers:
         if track > self.reserved.value.get(camera, 0) - RESERVE // 2:
             self.reserved.value[camera] = track + RESERVE
             self._save()
+        elif time.monotonic() >= self.retry_at:
+            self._save()
 
     def release(self, camera: str) -> None:
         """A camera that stopped in good order has used no number that was not seen."""
@@ -35,7 +41,9 @@ class TrackNumbers:
         """A full disk must not keep a camera from running."""
         try:
             self.reserved.save()
+            self.retry_at = math.inf
         except OSError as error:
+            self.retry_at = time.monotonic() + RETRY_SECONDS
             failed_writes.error(
                 "cannot write %s: %s", self.reserved.path, str(error.strerror).lower()
             )

@@ -1,0 +1,147 @@
+"""Faults of the machine that the service runs on. It recovers, or stops with one clear line."""
+
+import json
+import os
+import shutil
+import subprocess
+import time
+from contextlib import closing
+from datetime import UTC, datetime
+
+import pytest
+
+from nodes.state import tracks
+from nodes.state.retention import prune_segments
+from tests import rig
+from tests.faults_rig import Calendar, Disk
+from tests.test_commands import assert_refused
+
+UNPRIVILEGED = ["unshare", "-r", "setpriv", "--bounding-set=-dac_override"]
+"""Even root then heeds a folder's mode."""
+
+
+@pytest.fixture
+def looped(tmp_path, clip):
+    camera = {"url": str(clip), "loop": True, "max_fps": 5}
+    (config := tmp_path / "svp.yaml").write_text(json.dumps({"cameras": {"door": camera}}))
+    return ["--config", config, "--adapt", "off"]
+
+
+@pytest.fixture
+def disk(tmp_path):
+    with closing(Disk(tmp_path / "disk")) as disk:
+        yield disk
+
+
+def run_elsewhere(prefix, *arguments, **options):
+    ports = ["--listen", "127.0.0.1:0", "--publish", f"tcp://127.0.0.1:{rig.free_port()}"]
+    command = [*prefix, rig.SVP, "run", *ports, "--duration", 1, *arguments]
+    options = {"stderr": subprocess.PIPE} | options
+    return subprocess.run(list(map(str, command)), text=True, timeout=200, **options)
+
+
+def sightings(service):
+    status, body = service.get("/api/sightings")
+    assert status == 200, body
+    return json.loads(body)["sightings"]
+
+
+def test_a_full_disk_costs_only_what_could_not_be_written(tmp_path, disk, looped):
+    arguments = [*looped, "--state", disk.folder / "state", "--out", disk.folder / "out", "--video"]
+    with rig.Service(tmp_path, *arguments, prefix=disk.prefix) as service:
+        stored = {each["id"] for each in rig.wait_for(lambda: sightings(service))}
+        disk.fill()
+        rig.wait_for(lambda: "trying again" in service.log and "sightings wait" in service.log)
+        service.goes_on()
+        assert service.get("/healthz")[0] == 200
+        assert service.metric("svp_write_failures_total") >= 2
+
+        disk.free()
+        freed = datetime.now(UTC).isoformat()
+        rig.wait_for(lambda: any(each["end_time"] > freed for each in sightings(service)))
+        assert stored <= {each["id"] for each in sightings(service)}
+        rig.wait_for(lambda: len(list(disk.inside.glob("out/door/*/results.jsonl"))) > 1)
+        disk.fill()
+        assert service.stop() == 0
+    assert "Traceback" not in service.log
+    assert rig.read_results(min(disk.inside.glob("out/door/*/results.jsonl")))
+    assert not list(disk.inside.glob("out/summary.json")) + list(disk.inside.rglob("*.partial"))
+
+
+@pytest.mark.parametrize("fault", ["full", "read-only"])
+def test_a_state_folder_that_takes_no_writes_is_refused_at_the_start(disk, looped, fault):
+    if fault == "full":
+        disk.fill()
+    else:
+        subprocess.run([*disk.prefix, "mount", "-o", "remount,bind,ro", disk.folder], check=True)
+    done = run_elsewhere(disk.prefix, *looped, "--state", disk.folder)
+    cause = {"full": "no space left", "read-only": "read-only"}[fault]
+    assert_refused(done, "cannot keep state in", cause)
+
+
+def test_a_log_that_cannot_be_written_stops_nothing(tmp_path, looped):
+    with open("/dev/full", "w") as full:  # noqa: PTH123
+        assert run_elsewhere([], *looped, "--out", tmp_path, stderr=full).returncode == 0
+    assert (tmp_path / "summary.json").exists()
+
+
+def test_a_service_outlasts_what_is_done_around_it(tmp_path, looped):
+    """Steps of the clock, a deaf subscriber, a twin, a read-only state and, at the stop, a hang."""
+    calendar, out = Calendar(tmp_path), tmp_path / "out"
+    arguments = [*looped, "--out", out, "--video"]
+    with (
+        rig.Service(tmp_path, *arguments, env=calendar.env, prefix=UNPRIVILEGED) as service,
+        service.subscribed(),
+    ):
+        stored = {each["id"] for each in rig.wait_for(lambda: sightings(service))}
+        assert_refused(run_elsewhere([], *looped, "--state", service.state), "another svp run")
+
+        for days in (400, -400, 0):
+            calendar.step(days)
+            with service.subscribed("results/") as feed:
+                while abs(days_ahead(json.loads(feed.recv_multipart()[1])) - days) > 1:
+                    pass
+            service.goes_on()
+        assert stored <= {each["id"] for each in sightings(service)}
+        assert not service.metric("svp_reconnects_total") + service.metric(
+            "svp_process_restarts_total"
+        )
+
+        service.state.chmod(0o500)
+        service.child("worker").kill()
+        rig.wait_for(lambda: "permission denied" in service.log)
+        service.goes_on()
+        (worker := service.child("worker")).suspend()
+        assert service.stop() == 0
+    assert not worker.is_running()
+    assert "Traceback" not in service.log
+    assert all(map(rig.read_results, out.glob("door/*/results.jsonl")))
+
+
+def test_track_numbers_are_reserved_once_the_disk_takes_them_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(tracks, "RETRY_SECONDS", 0)
+    numbers = tracks.TrackNumbers(tmp_path)
+    (in_the_way := tmp_path / "tracks.json").mkdir()
+    first = numbers.first("door")
+    in_the_way.rmdir()
+    numbers.see("door", first)
+    assert tracks.TrackNumbers(tmp_path).first("door") > first
+
+
+def test_the_open_segment_is_kept_after_the_clock_has_stepped_back(tmp_path):
+    names = [f"{year}-01-01T000000.000000Z" for year in (2001, 2002, 2998, 2999)]
+    for name in names:
+        (tmp_path / "door" / name).mkdir(parents=True)
+    prune_segments(tmp_path, 0, -1)
+    assert sorted(path.name for path in tmp_path.glob("door/*")) == names[1::2]
+
+
+def days_ahead(result):
+    return (datetime.fromisoformat(result["time"]).timestamp() - time.time()) / 86_400
+
+
+def test_a_file_whose_name_is_not_utf_8_or_is_a_pipe(tmp_path, clip):
+    latin = shutil.copy(clip, tmp_path / os.fsdecode(b"caf\xe9.mp4"))
+    assert_refused(rig.svp("run", f"door={latin}"), "UTF-8", "rename")
+    os.mkfifo(tmp_path / "pipe.ts")
+    assert_refused(rig.svp("run", tmp_path / "pipe.ts"), "a pipe")
