@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from benchmarks.rows import output
 from engines.arrays import Size
@@ -32,6 +33,8 @@ ROWS = {
     "parser": ("on", {"adaptation": {"teacher": False}}),
     "on": ("on", {}),
 }
+PAPER_ROWS = {"paper-off": "none", "paper": "online"}
+"""The paper's method alone, on all of the parser's layers, and the same run without it."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,14 @@ class Adapted(Weights):
         return [each.array() for each in layers] if layers else super().head(network)
 
 
+def outline_score(clip, labels_of):
+    outlines = PartScore()
+    for frame, label in clip.labels.items():
+        found = labels_of(frame)
+        outlines.add(found, silhouette_of(label.read(Size(*found.shape))))
+    return {"silhouette IoU": outlines.silhouette_iou}
+
+
 def score(clip, results):
     if clip.tracks:
         boxes = BoxScore()
@@ -53,11 +64,8 @@ def score(clip, results):
             found = np.reshape([person.box for person in result.people], (-1, 4))
             boxes.add(found, truth.boxes, truth.required)
         return {f"box F1 from frame {FROM_FRAME}": boxes.f1}
-    outlines = PartScore()
-    for frame, label in clip.labels.items():
-        size = Size(results[frame].height, results[frame].width)
-        outlines.add(label_map(results[frame].people, size), silhouette_of(label.read(size)))
-    return {"silhouette IoU": outlines.silhouette_iou}
+    size = Size(results[0].height, results[0].width)
+    return outline_score(clip, lambda frame: label_map(results[frame].people, size))
 
 
 def part_f1(stills, weights):
@@ -83,6 +91,13 @@ def run(clip, row, stills):
     return figures | summary["updates"] | {"cpu ms a frame": summary["cpu_ms_per_frame"]}
 
 
+def run_paper(clip, row):
+    with tempfile.TemporaryDirectory() as out:
+        options = ["--model", "people", "--layers", "all", "--additions", "off", "--mode"]
+        output(rig.SVP, "adapt", clip.video, "--out", out, *options, PAPER_ROWS[row])
+        return outline_score(clip, lambda n: np.asarray(Image.open(f"{out}/labels/{n:06}.png")))
+
+
 def labelled(folder):
     with open_labelled([folder.resolve()], silhouettes=folder.name in SILHOUETTES) as found:
         return found
@@ -92,13 +107,16 @@ def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", nargs="+", default=[*SILHOUETTES, BOXES])
-    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--rows", nargs="+", choices=ROWS | PAPER_ROWS, default=list(ROWS))
     arguments = parser.parse_args()
     stills = {name: labelled(arguments.data / "stills" / name) for name in ("atr", "lip")}
     for row in arguments.rows:
         errors = []
         for name in arguments.only:
-            figures = run(labelled(arguments.data / "clips" / name).clips[0], row, stills)
+            clip = labelled(arguments.data / "clips" / name).clips[0]
+            if row in PAPER_ROWS and name not in SILHOUETTES:
+                continue
+            figures = run(clip, row, stills) if row in ROWS else run_paper(clip, row)
             errors += [1 - figures["silhouette IoU"]] if name in SILHOUETTES else []
             rounded = {key: round(value, 4) for key, value in figures.items()}
             print(json.dumps({"row": row, "clip": name, **rounded}), flush=True)

@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import tempfile
 import threading
 import warnings
 from contextlib import suppress
@@ -15,6 +14,7 @@ import numpy as np
 import openvino as ov
 import torch
 import transformers
+from filelock import FileLock
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoImageProcessor, AutoModelForObjectDetection
 from transformers.utils import cached_file
@@ -27,10 +27,19 @@ log = logging.getLogger(__name__)
 TEACHER = "facebook/detr-resnet-50"
 
 
+def _unusable(name: str) -> Unusable:
+    cure = f"name a hub model or a folder, such as {TEACHER}"
+    return Unusable(f"cannot load {name!r} as a person detector: {cure}")
+
+
 class Traceable(nn.Module):
     def __init__(self, name: str) -> None:
         super().__init__()
-        self.model = AutoModelForObjectDetection.from_pretrained(name, use_safetensors=True).eval()
+        try:
+            self.model = AutoModelForObjectDetection.from_pretrained(name, use_safetensors=True)
+        except (OSError, ValueError) as error:
+            raise _unusable(name) from error
+        self.eval()
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         output = self.model(pixel_values=pixels)
@@ -42,10 +51,14 @@ class Converted:
 
     def __init__(self, name: str, cache: Path | None, threads: int) -> None:
         self.name, self.cache, self.threads = name, cache, threads
-        source = Path(cached_file(name, "model.safetensors") or name).resolve()
-        facts = [source, source.stat().st_mtime_ns, version("openvino"), version("transformers")]
-        self.key = hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+        # A hub model's folder is named after its commit, but a user's own may change.
+        source = Path(cached_file(name, "config.json") or name).parent.resolve()
+        times = sorted(path.stat().st_mtime_ns for path in Path(name).glob("*.safetensors"))
+        facts = repr([source, times, version("openvino"), version("transformers")])
+        self.key = f"hub-{hashlib.sha256(facts.encode()).hexdigest()[:16]}"
         self.compiled: dict[torch.Size, ov.CompiledModel] = {}
+        if not (cache and any(cache.glob(f"{self.key}-*/model.xml"))):
+            Traceable(name)  # So that faulty weights are refused at the start.
 
     def __call__(self, pixels: Tensor) -> tuple[Tensor, ...]:
         if pixels.shape not in self.compiled:
@@ -54,16 +67,16 @@ class Converted:
         return tuple(map(torch.tensor, self.compiled[pixels.shape](pixels.numpy()).to_tuple()))
 
     def _model(self, pixels: Tensor) -> ov.Model | Path:
-        if self.cache is None:
-            return self._convert(pixels)
-        folder = self.cache / "hub-{}-{}x{}".format(self.key, *pixels.shape[2:])
-        if not folder.exists():
-            self.cache.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=self.cache) as partial:
-                ov.save_model(self._convert(pixels), Path(partial, "whole/model.xml"), False)
-                with suppress(OSError):  # Another process was first.
-                    Path(partial, "whole").rename(folder)
-        return folder / "model.xml"
+        name = "{}-{}x{}".format(self.key, *pixels.shape[2:])
+        if self.cache and (path := self.cache / name / "model.xml").exists():
+            return path
+        model = self._convert(pixels)
+        if self.cache:
+            # A cache that is full, read-only or being written by another process only costs time.
+            with suppress(OSError, RuntimeError), FileLock(self.cache / "hub.lock", blocking=False):
+                ov.save_model(model, self.cache / "hub.partial/model.xml", compress_to_fp16=False)
+                (self.cache / "hub.partial").rename(self.cache / name)
+        return model
 
     def _convert(self, pixels: Tensor) -> ov.Model:
         with warnings.catch_warnings(action="ignore"):  # The trace is for this one shape.
@@ -95,9 +108,7 @@ class HubDetector:
                 Converted(name, cache, threads) if device == "cpu" else Traceable(name).to(device)
             )
         except (OSError, ValueError, KeyError) as error:
-            raise Unusable(
-                f"cannot load {name!r} as a person detector: name a hub model or a folder, such as {TEACHER}"
-            ) from error
+            raise _unusable(name) from error
         self.device, self.busy = device, threading.Lock()
 
     def find(self, picture: Picture, size: Size, min_score: float) -> tuple[Boxes, Floats]:

@@ -61,43 +61,51 @@ def test_the_still_background_speaks_for_a_person_and_not_for_a_shadow_or_after_
 
 
 def test_a_part_that_a_track_seldom_shows_is_not_learnt(school):
-    course = OutlineCourse(school.parser, lambda track: False)
+    course = OutlineCourse(school.parser, Roles())
     for _ in range(4):
         course._voted_parts(1, np.full((2, 2), Part.UPPER_CLOTHES))
     assert course._voted_parts(1, np.full((2, 2), Part.DRESS)) == [Part.UPPER_CLOTHES]
     assert course._voted_parts(2, np.full((2, 2), Part.DRESS)) == [Part.DRESS]
 
 
-def test_only_movers_teach_the_detector_and_nobody_whom_the_teacher_saw_counts_against_it(school):
-    course, statue = BoxCourse(school.detector, lambda track: track == 2), [200, 70, 220, 120]
+def test_only_movers_teach_the_detector_and_a_track_outvotes_the_teachers_lapse(school):
+    course, statue = BoxCourse(school.detector, Roles()), [200, 70, 220, 120]
     for step in range(5):
         view = np.zeros((128, 256, 3), np.uint8)
         walker, judged = (np.array([0, y, 20, y + 50]) + (30 * step, 0) * 2 for y in (5, 70))
         for left, top, right, bottom in (walker, judged, statue):
             view[top:bottom, left:right] = 255
-        seen = np.array([judged, statue, walker][: 2 if step == 4 else 3], float)
+        seen = np.array([walker, judged, statue][step == 4 :], float)
         course.add(
             view, seen, np.ones(len(seen)), {1: walker, 2: judged, 3: np.array([230, 0, 250, 50])}
         )
     assert course.prepare() and not course.prepare()
-    first, last = course.lessons[0], course.lessons[-1]
-    assert first.wanted.tolist() == [[0, 5, 20, 55]] and first.unsure.tolist() == [statue]
+    first, last = course.lessons[1], course.lessons[-1]
+    assert first.wanted.tolist() == [[0, 5, 20, 55]] and not len(first.unsure)
     assert course.questions[0].wanted.tolist() == [[0, 70, 20, 120]]
-    assert last.unsure.tolist() == [
-        statue,
-        walker.tolist(),
-    ]  # Its track outvotes the teacher's lapse.
+    assert last.unsure.tolist() == [walker.tolist()]
     assert not course.is_new(view)
     for _ in range(KEPT_FRAMES):
         course.add(view[::-1].copy(), np.zeros((0, 4)), np.zeros(0), {})
     assert course.prepare()  # An empty night has not pushed the people out.
 
 
+def test_someone_who_has_stopped_is_never_taken_for_background(school):
+    course = BoxCourse(school.detector, Roles())
+    for step in range(2 * KEPT_FRAMES):
+        view, left = np.zeros((64, 256, 3), np.uint8), 30 * min(step, 4)
+        view[5:55, left : left + 20] = 255
+        course.add(view, box := np.array([[left, 5, left + 20, 55.0]]), np.ones(1), {1: box[0]})
+        if step % 8 == 7:
+            course.prepare()
+    assert course.lessons[-1].unsure.tolist() == box.tolist()
+
+
 @given(st.lists(st.integers(1, 8), min_size=1))
 def test_a_track_never_changes_its_role_and_the_second_is_held_out(tracks):
     roles, first = Roles(), {}
     for track in tracks:
-        assert first.setdefault(track, roles.is_held_out(track)) == roles.is_held_out(track)
+        assert first.setdefault(track, is_held_out := roles.see(track)) == is_held_out
     assert list(first.values())[:2] == [False, True][: len(first)]
 
 

@@ -1,8 +1,8 @@
 """The gate: which head serves, by its errors on people that no head was trained on."""
 
 import math
+from collections import deque
 from dataclasses import dataclass
-from itertools import cycle
 from typing import Literal, Protocol, TypeAlias
 
 from torch import Tensor
@@ -18,23 +18,28 @@ MIN_GAIN = 0.01
 MAX_LOSS = 0.03
 """The share of held-out people, or of their pixels, that a head may find less than the base head.
 Where false people abound, finding nobody would otherwise be a gain."""
-MIN_HELD_OUT, REMEMBERED_TRACKS = 4, 2000
+MIN_HELD_OUT, COUNTED_SIGHTINGS, REMEMBERED_TRACKS = 4, 20, 1000
 
 
 class Roles:
-    """Each track either teaches or is held out, for good: the second, and every third after it."""
+    """Each track either teaches or is held out, for good. About a third of what is seen is held out."""
 
     def __init__(self) -> None:
-        self.held_out: dict[int, bool] = {}
-        self.turns = cycle((False, True, False))
+        self.tracks: dict[int, tuple[bool, int]] = {}
+        """Whether each is held out, and how often it was seen. The longest unseen comes first."""
+        self.recent: deque[bool] = deque(maxlen=3 * COUNTED_SIGHTINGS)
 
-    def is_held_out(self, track: int) -> bool:
-        self.held_out[track] = (
-            self.held_out.pop(track) if track in self.held_out else next(self.turns)
+    def see(self, track: int) -> bool:
+        """True if it is held out."""
+        is_held_out, sightings = self.tracks.pop(
+            track, (3 * sum(self.recent) < len(self.recent), 0)
         )
-        if len(self.held_out) > REMEMBERED_TRACKS:
-            del self.held_out[next(iter(self.held_out))]
-        return self.held_out[track]
+        self.tracks[track] = is_held_out, sightings + 1
+        if sightings < COUNTED_SIGHTINGS:  # Or a statue would be all the judges that there are.
+            self.recent.append(is_held_out)
+        if len(self.tracks) > REMEMBERED_TRACKS:
+            del self.tracks[next(iter(self.tracks))]
+        return is_held_out
 
 
 class Course(Protocol):

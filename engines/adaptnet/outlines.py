@@ -4,7 +4,6 @@ Labels are worked out as if the base head had served, so a head never learns fro
 """
 
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,7 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from engines.adaptnet.gate import MIN_HELD_OUT, Layers
+from engines.adaptnet.gate import MIN_HELD_OUT, Layers, Roles
 from engines.adaptnet.selection import IGNORED, Constants, Queues, label_maps
 from engines.adaptnet.tuning import fine_tune, towards
 from engines.arrays import Array, Floats, Labels, Picture
@@ -69,13 +68,16 @@ def background_evidence(pixels: Picture, still: Array, detail: float, around: Ar
     light = ((now * usual).sum(2) / (np.square(usual).sum(2) + 1)).clip(DARKEST_SHADOW, 1)
     beyond_shade = np.abs(now - light[..., None] * usual).max(2)
     differs = np.interp(beyond_shade, (SAME_LEVELS, OTHER_LEVELS), (0, FOR_PERSON))
+    # A pixel on the outline differs by the share of it that the person covers.
+    covered = change / (cv2.dilate(change, np.ones((5, 5))) + 1)
+    differs *= np.interp(covered, (0.3, 0.6), (-0.5, 1))
     matches = np.interp(cv2.blur(change, (3, 3)), (0, SAME_LEVELS), (FOR_BACKGROUND, 0))
     return np.asarray((differs - matches) * seen, np.float32)
 
 
 class OutlineCourse:
-    def __init__(self, parser: Parser, is_held_out: Callable[[int], bool]) -> None:
-        self.parser, self.is_held_out, self.base = parser, is_held_out, parser.head.weights()
+    def __init__(self, parser: Parser, roles: Roles) -> None:
+        self.parser, self.roles, self.base = parser, roles, parser.head.weights()
         self.queues: Queues[Evidence] = Queues(QUEUES)
         self.held_out: deque[tuple[Evidence, Labels]] = deque(maxlen=HELD_OUT_CROPS)
         self.votes: deque[tuple[int, Array]] = deque(maxlen=QUEUES.max_age)
@@ -103,7 +105,7 @@ class OutlineCourse:
         labels = labels.astype(np.uint8)
         evidence = Evidence(hidden.half(), window.half(), person)
         maps = label_maps(evidence, labels, probability, self._voted_parts(track, labels))
-        if self.is_held_out(track):
+        if self.roles.see(track):
             self.held_out.append((evidence, maps.globally.labels))
         else:
             self.queues.offer(maps)

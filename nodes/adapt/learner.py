@@ -70,8 +70,8 @@ class Learner:
 
     def _start_afresh(self) -> None:
         roles, self.samples = Roles(), 0
-        self.boxes = BoxCourse(self.school.detector, roles.is_held_out)
-        self.outlines = OutlineCourse(self.school.parser, roles.is_held_out)
+        self.boxes = BoxCourse(self.school.detector, roles)
+        self.outlines = OutlineCourse(self.school.parser, roles)
 
     def _fall_back(self) -> Iterator[Update]:
         self._start_afresh()

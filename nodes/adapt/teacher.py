@@ -24,28 +24,27 @@ class Teacher:
         self.status: TeacherStatus = "loading" if wanted else "off"
         self.finder: Finder | None = None
         self.sizes: set[Size] = set()
-        self.tried_at = -math.inf
+        """Those that it has been converted for."""
+        self.failed_at = -math.inf
 
     def find(self, picture: Picture, min_score: float) -> tuple[Boxes, Floats] | None:
-        is_due = time.monotonic() - self.tried_at >= self.retry_seconds
-        if is_due and self.status != "off" and self.finder is None:
-            self._load()
-        if self.finder is None:
+        is_due = time.monotonic() - self.failed_at >= self.retry_seconds
+        if self.status == "off" or not is_due:
             return None
         size = Size(*picture.shape[:2])
         self.status = "ready" if size in self.sizes else "loading"
-        answer = self.finder.find(picture, size, min_score)
-        self.status = "ready"
-        self.sizes.add(size)
-        return answer
-
-    def _load(self) -> None:
-        self.status, self.tried_at = "loading", time.monotonic()
         from engines.hub import TEACHER, HubDetector  # Importing transformers takes seconds.
 
         try:
-            self.finder = HubDetector(TEACHER, cache=self.cache, device=self.device, threads=1)
+            self.finder = self.finder or HubDetector(
+                TEACHER, cache=self.cache, device=self.device, threads=1
+            )
+            answer = self.finder.find(picture, size, min_score)
         except Unusable:
-            self.status = "missing"
+            self.status, self.failed_at = "missing", time.monotonic()
             cure = "let this machine reach the Hugging Face hub, or set adaptation.teacher to false"
             log.warning("cannot load %s, so only the parser adapts; %s", TEACHER, cure)
+            return None
+        self.status = "ready"
+        self.sizes.add(size)
+        return answer
