@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import time
 from contextlib import closing
 from datetime import UTC, datetime
@@ -145,3 +146,9 @@ def test_a_file_whose_name_is_not_utf_8_or_is_a_pipe(tmp_path, clip):
     assert_refused(rig.svp("run", f"door={latin}"), "UTF-8", "rename")
     os.mkfifo(tmp_path / "pipe.ts")
     assert_refused(rig.svp("run", tmp_path / "pipe.ts"), "a pipe")
+
+
+def test_what_was_stored_opens_after_a_kill_at_any_moment(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "tests.crashing", tmp_path, "12"], check=True, cwd=rig.ROOT
+    )

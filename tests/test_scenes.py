@@ -6,7 +6,7 @@ import pytest
 
 from engines.geometry import iou
 from engines.weights import Weights
-from nodes.detect import DEFAULT_PIXELS, DEFAULT_THRESHOLD
+from nodes.detect import DEFAULT_PIXELS, DEFAULT_THRESHOLD, MAX_PEOPLE, sift
 from nodes.worker.models import Models
 from nodes.worker.pipeline import Pipeline
 from nodes.worker.recorder import Recorder
@@ -124,3 +124,9 @@ def test_any_run_of_frame_sizes_gets_through_every_output(play, tmp_path):
     assert [(each["height"], each["width"]) for each in results[::3]] == sizes
     assert results[-1]["people"][0]["track"] > results[0]["people"][-1]["track"]
     assert len(list(read_recording(tmp_path / "overlay.mp4"))) == len(shown)
+
+
+def test_only_the_surest_of_a_vast_crowd_are_kept():
+    corners = 20.0 * np.indices((100, 100)).reshape(2, -1).T
+    kept = sift(np.hstack([corners, corners + 10]), scores := np.linspace(0.5, 1, len(corners)))
+    assert kept.scores.tolist() == scores[: -MAX_PEOPLE - 1 : -1].tolist()

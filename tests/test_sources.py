@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nodes.config.model import MAX_CAMERAS
 from nodes.config.options import Options
 from stream.clock import Lag, MediaClock, Pace, RateLimit, Slack
 from stream.errors import BadInput
@@ -142,3 +143,11 @@ def test_max_fps_is_met_on_average(fps, limit):
     rate = RateLimit(limit)
     admitted = sum(rate.admits(round(frame / fps, 3)) for frame in range(round(60 * fps)))
     assert admitted == pytest.approx(60 * min(fps, limit), abs=1)
+
+
+def test_the_limit_on_cameras_counts_the_file_and_the_command_line_together(tmp_path):
+    (config := tmp_path / "svp.yaml").write_text("cameras: {door: {url: a.mp4}}")
+    sources = [f"{number}.mp4" for number in range(MAX_CAMERAS)]
+    assert len(Options(sources=sources).read().cameras) == MAX_CAMERAS
+    with pytest.raises(BadInput, match="over 1,000 cameras"):
+        Options(sources=sources, config=config).read()

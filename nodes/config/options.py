@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 from nodes.config.file import Misplaced, read_config, validate
-from nodes.config.model import DEFAULT_LISTEN, DEFAULT_PUBLISH, Config
+from nodes.config.model import DEFAULT_LISTEN, DEFAULT_PUBLISH, MAX_CAMERAS, Config
 from nodes.machine import default_state_folder
 from stream.errors import BadInput
 from stream.names import distinct
@@ -67,6 +67,8 @@ class Options:
         )
 
     def _named(self, config: Config) -> list[tuple[str, str]]:
+        if len(config.cameras) + len(self.sources) > MAX_CAMERAS:
+            raise BadInput(f"there are over {MAX_CAMERAS:,} cameras and files; make several runs")
         split = [split_name(argument) for argument in self.sources]
         named = [(name, url) for name, url in split if name]
         files, live = (

@@ -1,0 +1,241 @@
+"""Eight RTSP cameras with adaptation on, and a fault every minute. Exits 1 if a promise is broken.
+
+python -m benchmarks.soak [--minutes 60] [--every SECONDS] [--max-fps N] [--seed N]
+
+Four cameras stay healthy, and four sit behind proxies. The faults of our own processes all come
+first, because a worker that was replaced later on would take its leaks with it.
+"""
+
+import argparse
+import itertools
+import json
+import random
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter, defaultdict
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.live import family
+from stream.results import from_json
+from tests import rig
+from tests.faults_rig import Calendar, Disk, Wire, serving
+
+PASSWORD, FPS = "s3cr@t-of-the-soak", 10
+HEALTHY, FLAKY = [f"good-{i}" for i in range(4)], [f"flaky-{i}" for i in range(4)]
+MAX_GAP_SECONDS, MAX_RETURN_SECONDS, MAX_STOP_SECONDS, MAX_GROWTH = 2, 10, 5, 0.05
+MAX_UNACCOUNTED = FPS
+"""Counts reach the metrics a moment after results reach the feed."""
+
+
+class Listener(threading.Thread):
+    """When each camera's results came, and the number of its latest frame."""
+
+    def __init__(self, feed):
+        super().__init__(daemon=True)
+        self.feed, self.times, self.frames = feed, defaultdict(list), {}
+        self.stopping = threading.Event()
+
+    def run(self):
+        while not self.stopping.is_set():
+            if self.feed.poll(100):
+                result = from_json(self.feed.recv_multipart()[1])
+                self.frames[result.camera] = result.frame
+                self.times[result.camera].append(time.monotonic())
+
+    def seconds_until_all_report(self):
+        start = time.monotonic()
+        rig.wait_for(lambda: all(self.times[c][-1:] > [start] for c in HEALTHY + FLAKY), 180)
+        return time.monotonic() - start
+
+    def longest_gap(self, start, end):
+        within = ([t for t in self.times[camera] if start < t < end] for camera in HEALTHY)
+        return max(np.diff([start, *times, end]).max() for times in within)
+
+    def close(self):
+        self.stopping.set()
+        self.join()
+
+
+class Site:
+    """All that can go wrong is a method or a context here."""
+
+    def __init__(self, stack, folder, max_fps, chance):
+        self.chance, self.calendar = chance, Calendar(folder)
+        self.clip = rig.write_clip(folder / "clip.mp4", rig.demo_pictures(200), fps=FPS)
+        self.disk = stack.enter_context(closing(Disk(folder / "disk", 128)))
+        self.relay = stack.enter_context(closing(rig.Relay(folder, ("admin", PASSWORD))))
+        self.senders = {name: stack.enter_context(ExitStack()) for name in HEALTHY + FLAKY}
+        urls = {name: self._send(name) for name in self.senders}
+        self.wires = {name: stack.enter_context(serving(Wire(urls[name]))) for name in FLAKY}
+        urls |= {name: wire.url for name, wire in self.wires.items()}
+        login = {"user": "admin", "password": {"env": "SOAK_PASSWORD"}}
+        cameras = {name: {"url": url, **login} for name, url in urls.items()}
+        (config := folder / "svp.yaml").write_text(
+            json.dumps({"cameras": cameras, "retention": {"gigabytes": 0.02}})
+        )
+        self.service = stack.enter_context(
+            rig.Service(
+                folder,
+                *("--config", config, "--adapt", "on", "--max-fps", max_fps),
+                *("--state", self.disk.folder / "state", "--out", folder / "out"),
+                env=self.calendar.env | {"SOAK_PASSWORD": PASSWORD},
+                prefix=self.disk.prefix,
+            )
+        )
+
+    def own_faults(self):
+        child = self.service.child
+        return {
+            "kill adapt": lambda: nullcontext(child("adapt").kill()),
+            "kill a worker": lambda: nullcontext(child("worker").kill()),
+            "hang a worker": lambda: nullcontext(child("worker").suspend()),
+        }
+
+    def other_faults(self):
+        return {fault: partial(self._bad_wire, fault) for fault in Wire.FAULTS} | {
+            "camera away": self._camera_away,
+            "full disk": self._full_disk,
+            "clock step": self._clock_step,
+            "deaf subscriber": self.service.subscribed,
+        }
+
+    def _send(self, name):
+        return self.senders[name].enter_context(self.relay.playing(self.clip, name))
+
+    @contextmanager
+    def _bad_wire(self, fault):
+        wire = self.wires[self.chance.choice(FLAKY)]
+        wire.fault = fault
+        yield
+        wire.fault = None
+
+    @contextmanager
+    def _camera_away(self):
+        self.senders[name := self.chance.choice(FLAKY)].close()
+        yield
+        self._send(name)
+
+    @contextmanager
+    def _full_disk(self):
+        self.disk.fill()
+        yield
+        self.disk.free()
+
+    @contextmanager
+    def _clock_step(self):
+        self.calendar.step(self.chance.choice([-400, -1, 1, 400]))
+        yield
+        self.calendar.step(0)
+
+
+def resources(service):
+    processes = family(service.process)
+    return {
+        "megabytes": sum(each.memory_info().rss for each in processes) >> 20,
+        "threads": sum(each.num_threads() for each in processes),
+        "descriptors": sum(each.num_fds() for each in processes),
+    }
+
+
+def unaccounted(service, listener):
+    """By camera: frames that are neither a result, nor a counted drop, nor a planned skip."""
+    samples, left = service.samples(), Counter({c: n + 1 for c, n in listener.frames.items()})
+    for sample in samples:
+        if sample.name.startswith("svp_frames_"):
+            left[sample.labels["camera"]] -= sample.value
+    return left
+
+
+def leaks_password(site, folder):
+    replies = [site.service.get(path)[1].encode() for path in ("/metrics", "/api/cameras")]
+    files = [*folder.rglob("*.log"), *folder.glob("out/**/*"), *site.disk.inside.rglob("*")]
+    texts = itertools.chain(replies, (path.read_bytes() for path in files if path.is_file()))
+    return any(PASSWORD.rpartition("@")[2].encode() in text for text in texts)
+
+
+def suffer(name, fault, listener, seconds):
+    """The fault lasts a third of the time."""
+    start = time.monotonic()
+    with fault():
+        time.sleep(seconds / 3)
+    back = listener.seconds_until_all_report()
+    time.sleep(max(start + seconds - time.monotonic(), 0))
+    gap = listener.longest_gap(start, time.monotonic())
+    row = {"fault": name, "return_seconds": round(back, 1), "healthy_gap_seconds": round(gap, 1)}
+    print(json.dumps(row), flush=True)
+    return row
+
+
+def soak(minutes, every, max_fps, seed):
+    chance = random.Random(seed)
+    with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
+        site = Site(stack, folder := Path(name), max_fps, chance)
+        service = site.service
+        listener = Listener(stack.enter_context(service.subscribed("results/")))
+        stack.enter_context(closing(listener)).start()
+        listener.seconds_until_all_report()
+
+        own, others = site.own_faults(), list(site.other_faults().items())
+        shuffled = (each for _ in itertools.count() for each in chance.sample(others, len(others)))
+        plan = list(itertools.islice(itertools.chain(own.items(), shuffled), 60 * minutes // every))
+        settled, rows = max(len(plan) // 6, len(own) + 1), []
+        for fault in plan:
+            rows.append(suffer(*fault, listener, every))
+            if len(rows) == settled:  # At minute ten of an hour.
+                before, lost = resources(service), unaccounted(service, listener)
+
+        (missing := unaccounted(service, listener)).subtract(lost)
+        after, processes = resources(service), family(service.process)
+        figures = {
+            "faults": len(rows),
+            "frames": service.metric("svp_frames_total"),
+            "dropped": service.metric("svp_frames_dropped_total"),
+            "adapt_updates": service.metric("svp_adapt_updates_total"),
+            "unplanned_restarts": service.metric("svp_process_restarts_total") - len(own),
+            "healthy_gap_seconds": max(r["healthy_gap_seconds"] for r in rows[len(own) :]),
+            "return_seconds": max(r["return_seconds"] for r in rows[len(own) :]),
+            "lost_with_workers": max(lost.values()),
+            "unaccounted": max(map(abs, missing.values())),
+            "settled": before,
+            "at_the_end": after,
+        }
+        leaks, asked = leaks_password(site, folder), time.monotonic()
+        status = service.stop()
+        figures["stop_seconds"] = round(time.monotonic() - asked, 1)
+        promises = {
+            "no crash": not figures["unplanned_restarts"] and "Traceback" not in service.log,
+            "no gap": figures["healthy_gap_seconds"] <= MAX_GAP_SECONDS,
+            "cameras return": figures["return_seconds"] <= MAX_RETURN_SECONDS,
+            "no growth": all(after[each] <= before[each] * (1 + MAX_GROWTH) for each in before),
+            "frames accounted for": figures["unaccounted"] <= MAX_UNACCOUNTED,
+            "a good stop": status == 0 and figures["stop_seconds"] <= MAX_STOP_SECONDS,
+            "no orphan": not any(each.is_running() for each in processes),
+            "results open": all(map(rig.read_results, folder.glob("out/*/*/results.jsonl"))),
+            "no password": not leaks,
+        }
+        broken = [promise for promise, is_kept in promises.items() if not is_kept]
+        print(service.log if broken else "", file=sys.stderr)
+    return figures | {"broken": broken}
+
+
+def main():
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("--minutes", type=int, default=60)
+    parser.add_argument("--every", type=int, default=60)
+    parser.add_argument("--max-fps", type=float, default=5)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    if 60 * options.minutes // options.every < 5:
+        parser.error("that leaves time for fewer than five faults; lower --every")
+    print(json.dumps(figures := soak(**vars(options))))
+    return bool(figures["broken"])
+
+
+if __name__ == "__main__":
+    sys.exit(main())
