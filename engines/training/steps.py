@@ -56,7 +56,7 @@ class Recipe:
 
     stills: int = 16
     clips: int = 4
-    """How many of each go in a batch."""
+    """How many of each go in a batch. The first is a multiple of the second."""
     single_frames: Schedule | None = None
     """A clip costs six crops, so the parser learns most of what it knows from stills first."""
     own_flow: Schedule | None = None  # (i)
@@ -158,11 +158,10 @@ def train_svp(
 
     def both(rng: Generator, source: Lessons = lessons) -> list[tuple[Array, ...]]:
         """The stills keep the parser good alone, as it is in a track's first frames."""
-        size = pick(rng, STILL_SIZES)
-        return [
-            (*clip, *map(np.stack, zip(*(lessons.still(rng, size) for _ in "ab"), strict=True)))
-            for clip in clips(rng, source)
-        ]
+        columns = (
+            np.split(np.stack(each), recipe.clips) for each in zip(*stills(rng), strict=True)
+        )
+        return [(*clip, *rest) for clip, *rest in zip(clips(rng, source), *columns, strict=True)]
 
     def joint_loss(*columns: Tensor) -> Tensor:
         *clip, crops, allowed = columns
