@@ -6,13 +6,15 @@ from engines.arrays import Box, Boxes, Labels, Picture, Raster, Size
 from engines.backends import Backend
 from engines.geometry import LARGE, MEDIUM, SMALL, enlarge
 from engines.weights import Weights, flat
-from nodes.detect import DEFAULT_PIXELS, DEFAULT_THRESHOLD, OwnDetector, detect, repeats
+from nodes.detect import DEFAULT_PIXELS, OwnDetector, detect, repeats
 from nodes.paint import paste
 from nodes.svp import Crop, Parse, Subject, Svp, crop_size
 from nodes.track import Tracked
 
 LARGE_FROM_HEIGHT = 170
 PORTRAIT_PIXELS = 288 * 216
+THRESHOLD = 0.4
+"""Lower than a camera's, whose tracker has many frames in which to find a person."""
 
 
 class StillParser:
@@ -38,7 +40,7 @@ class StillParser:
     def _people(self, picture: Picture) -> Boxes:
         """A portrait's subject is larger than any that a camera sees, and is boxed better from afar."""
         near, far = (
-            detect(self.detector, picture, pixels, DEFAULT_THRESHOLD).boxes
+            detect(self.detector, picture, pixels, THRESHOLD).boxes
             for pixels in (PORTRAIT_PIXELS, DEFAULT_PIXELS)
         )
         boxes = np.vstack([near[near[:, 3] - near[:, 1] > len(picture) / 2], far])
