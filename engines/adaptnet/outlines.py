@@ -22,7 +22,7 @@ from engines.parts import Part
 
 QUEUES = Constants(long_term_frames=12, short_term_frames=60, local_period=1, max_age=300)
 """Larger than the paper's: a crop holds far less than one of its frames."""
-HELD_OUT_CROPS = 36
+HELD_OUT_CROPS, VOTING_CROPS = 36, 300
 MIN_VOTES, MIN_PART_SHARE = 1 / 3, 0.005
 SAME_LEVELS, OTHER_LEVELS, DARKEST_SHADOW = 10, 30, 0.75
 FOR_PERSON, FOR_BACKGROUND = 4, 6
@@ -80,7 +80,7 @@ class OutlineCourse:
         self.parser, self.roles, self.base = parser, roles, parser.head.weights()
         self.queues: Queues[Evidence] = Queues(QUEUES)
         self.held_out: deque[tuple[Evidence, Labels]] = deque(maxlen=HELD_OUT_CROPS)
-        self.votes: deque[tuple[int, Array]] = deque(maxlen=QUEUES.max_age)
+        self.votes: deque[tuple[int, Array]] = deque(maxlen=VOTING_CROPS)
         self.has_news, self.rng = False, np.random.default_rng(0)
 
     def add(
@@ -158,4 +158,4 @@ class OutlineCourse:
         is_other_part = (labels != IGNORED) & (labels != Part.BACKGROUND) & (parse != labels)
         is_shown = parse != Part.BACKGROUND
         missed, invented = person[~is_shown | is_other_part].sum(), (1 - person)[is_shown].sum()
-        return np.asarray((missed, invented) / max(person.sum() + invented, np.float32(1)))
+        return np.array([missed, invented]) / float(max(person.sum() + invented, 1))

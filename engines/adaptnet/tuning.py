@@ -39,7 +39,7 @@ def fine_tune(
     fading = torch.optim.lr_scheduler.LinearLR(descent, 1, 0 if fading_steps else 1, fading_steps)
     with torch.enable_grad():
         for step in steps:
-            loss(step).backward()  # type: ignore[no-untyped-call]
+            loss(step).backward()
             descent.step()
             descent.zero_grad()
             fading.step()

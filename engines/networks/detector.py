@@ -46,7 +46,7 @@ class Detector(nn.Module):
     def features(self, pictures: Tensor) -> Tensor:
         """All that is the same for every camera."""
         *finer, coarsest = self.backbone(pictures)
-        return self.pyramid([*finer, self.surroundings(coarsest)])  # type: ignore[no-any-return]
+        return self.pyramid([*finer, self.surroundings(coarsest)])
 
     def cells(self, pictures: Tensor, *head: Tensor) -> tuple[Tensor, Tensor]:
         return self.read(self.features(pictures), *head)

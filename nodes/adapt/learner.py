@@ -35,7 +35,7 @@ class School:
         place = training_device(device)
         detector, parser = trained.detector(weights), trained.parser(weights)
         for network in (detector, parser):
-            network.to(place).backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            network.to(place).backbone.to(memory_format=torch.channels_last)
         return cls(detector, parser, teacher)
 
 
@@ -111,7 +111,7 @@ class Learner:
             generation=self.generation,
             network=network,
             outcome=outcome,
-            serving_error=verdict and verdict.serving_error,
-            candidate_error=verdict and verdict.candidate_error,
+            serving_error=verdict.serving_error if verdict else None,
+            candidate_error=verdict.candidate_error if verdict else None,
             heads=None if outcome == "rejected" else heads,
         )
