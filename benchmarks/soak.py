@@ -16,6 +16,7 @@ import threading
 import time
 from collections import Counter, defaultdict
 from contextlib import ExitStack, closing, contextmanager, nullcontext
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
@@ -34,18 +35,18 @@ MAX_UNACCOUNTED = FPS
 
 
 class Listener(threading.Thread):
-    """When each camera's results came, and the number of its latest frame."""
+    """When each camera's results came, and each one's latest."""
 
     def __init__(self, feed):
         super().__init__(daemon=True)
-        self.feed, self.times, self.frames = feed, defaultdict(list), {}
+        self.feed, self.times, self.latest = feed, defaultdict(list), {}
         self.stopping = threading.Event()
 
     def run(self):
         while not self.stopping.is_set():
             if self.feed.poll(100):
                 result = from_json(self.feed.recv_multipart()[1])
-                self.frames[result.camera] = result.frame
+                self.latest[result.camera] = result
                 self.times[result.camera].append(time.monotonic())
 
     def seconds_until_all_report(self):
@@ -145,7 +146,9 @@ def resources(service):
 
 def unaccounted(service, listener):
     """By camera: frames that are neither a result, nor a counted drop, nor a planned skip."""
-    samples, left = service.samples(), Counter({c: n + 1 for c, n in listener.frames.items()})
+    samples, now, left = service.samples(), datetime.now(UTC), Counter()
+    for camera, result in listener.latest.items():  # More have been read since it was.
+        left[camera] = result.frame + 1 + round((now - result.time).total_seconds() * FPS)
     for sample in samples:
         if sample.name.startswith("svp_frames_"):
             left[sample.labels["camera"]] -= sample.value
@@ -188,9 +191,9 @@ def soak(minutes, every, max_fps, seed):
         for fault in plan:
             rows.append(suffer(*fault, listener, every))
             if len(rows) == settled:  # At minute ten of an hour.
-                before, lost = resources(service), unaccounted(service, listener)
+                before, offsets = resources(service), unaccounted(service, listener)
 
-        (missing := unaccounted(service, listener)).subtract(lost)
+        (missing := unaccounted(service, listener)).subtract(offsets)
         after, processes = resources(service), family(service.process)
         figures = {
             "faults": len(rows),
@@ -200,16 +203,17 @@ def soak(minutes, every, max_fps, seed):
             "unplanned_restarts": service.metric("svp_process_restarts_total") - len(own),
             "healthy_gap_seconds": max(r["healthy_gap_seconds"] for r in rows[len(own) :]),
             "return_seconds": max(r["return_seconds"] for r in rows[len(own) :]),
-            "lost_with_workers": max(lost.values()),
             "unaccounted": max(map(abs, missing.values())),
             "settled": before,
             "at_the_end": after,
         }
+        # libfaketime 0.9.10 makes Python's sleep raise, and a child sleeps only as it stops.
+        has_crashed = figures["unplanned_restarts"] or "Traceback" in service.log
         leaks, asked = leaks_password(site, folder), time.monotonic()
         status = service.stop()
         figures["stop_seconds"] = round(time.monotonic() - asked, 1)
         promises = {
-            "no crash": not figures["unplanned_restarts"] and "Traceback" not in service.log,
+            "no crash": not has_crashed,
             "no gap": figures["healthy_gap_seconds"] <= MAX_GAP_SECONDS,
             "cameras return": figures["return_seconds"] <= MAX_RETURN_SECONDS,
             "no growth": all(after[each] <= before[each] * (1 + MAX_GROWTH) for each in before),

@@ -98,7 +98,7 @@ def http_camera(script, path="video", kind="application/octet-stream"):
 class Disk:
     """A tiny file system at `folder`, seen only by commands that start with `prefix`."""
 
-    def __init__(self, folder, megabytes=8):
+    def __init__(self, folder, megabytes=32):
         folder.mkdir()
         mount = f'mount -t tmpfs -o size={megabytes}m none "$0" && echo && exec cat'
         self.holder = subprocess.Popen(

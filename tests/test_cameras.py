@@ -18,7 +18,7 @@ from stream.live import PATIENCE, Patience, retry_seconds
 from tests import rig
 from tests.faults_rig import Watched, Wire, http_camera, serving
 
-SHORT = Patience(open=2, read=2, picture=3, key_frame=1, lag=0.5)
+SHORT = Patience(open=2, read=2, picture=3, key_frame=1)
 H265 = {"codec": "libx265", "options": rig.H265}
 CASES = {}
 

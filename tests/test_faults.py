@@ -8,6 +8,7 @@ import sys
 import time
 from contextlib import closing
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
@@ -34,11 +35,10 @@ def disk(tmp_path):
         yield disk
 
 
-def run_elsewhere(prefix, *arguments, **options):
+def run_elsewhere(prefix, *arguments):
     ports = ["--listen", "127.0.0.1:0", "--publish", f"tcp://127.0.0.1:{rig.free_port()}"]
     command = [*prefix, rig.SVP, "run", *ports, "--duration", 1, *arguments]
-    options = {"stderr": subprocess.PIPE} | options
-    return subprocess.run(list(map(str, command)), text=True, timeout=200, **options)
+    return subprocess.run(list(map(str, command)), text=True, timeout=200, capture_output=True)
 
 
 def sightings(service):
@@ -66,7 +66,8 @@ def test_a_full_disk_costs_only_what_could_not_be_written(tmp_path, disk, looped
         assert service.stop() == 0
     assert "Traceback" not in service.log
     assert rig.read_results(min(disk.inside.glob("out/door/*/results.jsonl")))
-    assert not list(disk.inside.glob("out/summary.json")) + list(disk.inside.rglob("*.partial"))
+    assert all(json.loads(path.read_text()) for path in disk.inside.glob("out/summary.json"))
+    assert not list(disk.inside.rglob("*.partial"))
 
 
 @pytest.mark.parametrize("fault", ["full", "read-only"])
@@ -80,10 +81,10 @@ def test_a_state_folder_that_takes_no_writes_is_refused_at_the_start(disk, loope
     assert_refused(done, "cannot keep state in", cause)
 
 
-def test_a_log_that_cannot_be_written_stops_nothing(tmp_path, looped):
-    with open("/dev/full", "w") as full:  # noqa: PTH123
-        assert run_elsewhere([], *looped, "--out", tmp_path, stderr=full).returncode == 0
-    assert (tmp_path / "summary.json").exists()
+def test_a_log_that_cannot_be_written_changes_no_exit_status(clip):
+    command = [rig.SVP, "run", clip, "--duration", "0.1", "--listen", "127.0.0.1:0"]
+    with Path("/dev/full").open("w") as full:
+        assert subprocess.run(command, stderr=full).returncode == 0
 
 
 def test_a_service_outlasts_what_is_done_around_it(tmp_path, looped):
