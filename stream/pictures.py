@@ -37,7 +37,7 @@ def read_picture(path: Path) -> Pixels:
 def _as_rgb(picture: Image.Image) -> Pixels:
     if picture.mode.startswith("I"):  # Pillow clips 16-bit grey where it should scale it.
         picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-    if picture.mode == "F" and np.max(picture) <= 1:
+    if picture.mode == "F" and np.asarray(picture).max() <= 1:
         picture = Image.fromarray(np.asarray(picture) * 255)
     if picture.has_transparency_data:
         picture = Image.alpha_composite(
