@@ -16,6 +16,7 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 DATA = {
     *(f"engines/weights/{name}.safetensors" for name in ("detector", "parser", "window")),
     "engines/weights/colours.safetensors",
+    "engines/weights/objects.safetensors",
     "engines/backends/probe.jpg",
     "nodes/assets/demo.mp4",
     *(f"nodes/web/console/{file.name}" for file in (ROOT / "nodes/web/console").iterdir()),

@@ -56,8 +56,7 @@ class Model(Protocol):
     def segment(self) -> Iterator[Segmented]:
         """Go through the video. Each frame gains from all that has been learnt before it."""
 
-    def learn(self, lessons: Iterable[Lesson]) -> None:
-        """Fine-tune. With no lesson, nothing changes."""
+    def learn(self, lessons: Iterable[Lesson]) -> None: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,5 +105,5 @@ def online(model: Model, method: Method) -> Iterator[Segmented]:
         yield segmented
         for view in segmented.views:
             queues.offer(method.label_maps(view.pixels, view.logits))
-        if number % PAPER.update_period == 0:
-            model.learn(queues.frames())
+        if number % PAPER.update_period == 0 and (lessons := queues.frames()):
+            model.learn(lessons)

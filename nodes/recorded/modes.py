@@ -21,7 +21,8 @@ def label_map(segmented: Segmented, method: Method, *, crf: bool = False) -> Lab
 def batch(model: Model, method: Method, length: int | None) -> Video:
     """Algorithm 1: go through the video, fine-tune once, and go through it again."""
     video = progress(model.segment(), "Choosing frames", length)
-    model.learn(progress(confident_frames(video, method, model.max_lessons), "Fine-tuning"))
+    if lessons := confident_frames(video, method, model.max_lessons):
+        model.learn(progress(lessons, "Fine-tuning"))
     return model.segment()
 
 
