@@ -63,7 +63,7 @@ class Appearance:
         following = np.searchsorted(cells, cells + stride).clip(max=len(cells) - 1)
         (linked,) = np.nonzero(cells[following] == cells + stride)
         links = sparse.coo_array(
-            (np.ones(len(linked)), (linked, following[linked])), [len(cells)] * 2
+            (np.ones(len(linked)), (linked, following[linked])), (len(cells), len(cells))
         )
         return (links + links.T + 2 * sparse.eye_array(len(cells))).tocsr()
 

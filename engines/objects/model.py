@@ -26,6 +26,8 @@ LONGEST_SIDE = 1024
 """Of the picture on which outlines are drawn."""
 CLOSER_LOOKS, CLOSER_MARGIN, PASSES = 24, 1.3, 6
 HEAD_ADAM = partial(torch.optim.Adam, lr=0.001, fused=True)
+BACKBONE_RATE = 1e-5
+"""The paper's 0.001 was for VGG. In three steps it has DINOv2 call everything background."""
 KEPT_PICTURES = 300
 
 
@@ -36,7 +38,7 @@ class Remembered:
         self.dino, self.features = dino, dict[bytes, Tensor]()
 
     def __call__(self, pictures: Tensor) -> Tensor:
-        key = hashlib.blake2b(pictures.numpy()).digest()
+        key = hashlib.blake2b(pictures.numpy().data).digest()
         features = self.features.pop(key) if key in self.features else self.dino(pictures).half()
         if len(self.features) >= KEPT_PICTURES:
             del self.features[next(iter(self.features))]
@@ -72,11 +74,16 @@ class Objects:
         tuned = [*self.head.parameters(), *(self.own.parameters() if self.own else ())]
         if self.method.additions:
             closer = list(map(self._look_closer, lessons))
-            # Steps as large as Adam's would ruin the backbone.
-            fine_tune(tuned, self._loss, closer * PASSES, PAPER_SGD if self.own else HEAD_ADAM)
+            fine_tune(tuned, self._loss, closer * PASSES, self._sgd if self.own else HEAD_ADAM)
         else:
             with dropout([self.head.classify, self.head.outline]):
-                fine_tune(tuned, self._loss, lessons)
+                fine_tune(tuned, self._loss, lessons, self._sgd)
+
+    def _sgd(self, _: list[Tensor]) -> torch.optim.Optimizer:
+        optimiser = PAPER_SGD(self.head.parameters())
+        if self.own:
+            optimiser.add_param_group({"params": self.own.parameters(), "lr": BACKBONE_RATE})
+        return optimiser
 
     def _look_closer(self, lesson: Lesson) -> Lesson:
         """Label the lesson's objects again, enlarged, which shows limbs that are thinner than a
