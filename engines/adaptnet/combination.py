@@ -47,7 +47,7 @@ def consistency(earlier: Candidates[T], later: Candidates[T]) -> Floats:
         [cv2.resize(labels, FLOW_SIZE, interpolation=cv2.INTER_NEAREST) for labels in each.labels]
         for each in (earlier, later)
     )
-    warped = [cv2.remap(labels, origins, None, cv2.INTER_NEAREST) for labels in before]  # type: ignore[call-overload]
+    warped = [cv2.remap(labels, origins, None, cv2.INTER_NEAREST) for labels in before]
     return PREFERENCE + [[overlap(a, b) for b in after] for a in warped]
 
 

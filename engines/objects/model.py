@@ -26,7 +26,7 @@ LONGEST_SIDE = 1024
 """Of the picture on which outlines are drawn."""
 CLOSER_LOOKS, CLOSER_MARGIN, PASSES = 24, 1.3, 6
 HEAD_ADAM = partial(torch.optim.Adam, lr=0.001, fused=True)
-BACKBONE_RATE = 1e-5
+BACKBONE_RATE = 1e-6
 """The paper's 0.001 was for VGG. In three steps it has DINOv2 call everything background."""
 KEPT_PICTURES = 300
 
