@@ -60,7 +60,9 @@ def recall(data):
             for index in np.flatnonzero(truth.required):
                 shares.append((truth.boxes[index, 3] - truth.boxes[index, 1]) / result.height)
                 found.append(index in matched)
-    people, hits = (np.histogram(shares, SHARES, weights=w)[0] for w in (None, np.array(found, int)))
+    people, hits = (
+        np.histogram(shares, SHARES, weights=w)[0] for w in (None, np.array(found, int))
+    )
     for least, count, hit in zip(SHARES, people, hits, strict=False):
         print(f"from {least:4.0%} of the picture's height: found {hit / count:.2f} of {count}")
 

@@ -101,7 +101,7 @@ def crop_size(box: Box, last: Size | None = None) -> Size:
     left, top, right, bottom = box.tolist()
     if bottom - top < {None: 110, SMALL: 130}.get(last, 90):
         return SMALL
-    slenderness = {TALL: 1.3, MEDIUM: 2.3}.get(last or SMALL, 1.8)
+    slenderness = {TALL: 1.7, MEDIUM: 2.6}.get(last or SMALL, 2.1)
     return TALL if bottom - top >= slenderness * (right - left) else MEDIUM
 
 

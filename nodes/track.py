@@ -29,7 +29,7 @@ STRIDE_HEIGHTS, STRIDE_SECONDS, WALKER_DISCOUNT = 0.3, 1.5, 0.5
 walk, so one that has moved this far in this time needs only this share of it."""
 REACH = 1.3
 """Boxes are enlarged before matching, so that a fast walker still overlaps their last box."""
-MIN_IOU, MIN_WEAK_IOU = 0.15, 0.5
+MIN_IOU, MIN_WEAK_IOU = 0.15, 0.45
 BANDS = np.add.outer((0.2, 0.36, 0.56, 0.72), (0, 0.06, 0.12))
 ACROSS = np.array([0.38, 0.5, 0.62])
 """Shares of a box's height and width: nine points each on the chest, waist, thighs and shins."""

@@ -1,4 +1,4 @@
-"""Eight-bit arithmetic for the backbones, which it speeds up by a quarter."""
+"""Eight-bit arithmetic for the detector, which it speeds up by a third. The parser gains nothing."""
 
 from collections.abc import Callable, Iterable
 from functools import partial

@@ -23,10 +23,10 @@ class Backbone(nn.Module):
 
     def __init__(self, name: str, taps: Sequence[int], *, pretrained: bool) -> None:
         super().__init__()
-        source = timm.create_model(name, pretrained=pretrained, drop_path_rate=0.1)
+        source = timm.create_model(name, pretrained=pretrained)
         self.stem = nn.Sequential(source.get_submodule("conv_stem"), source.get_submodule("bn1"))
         self.stages = nn.ModuleList(list(source.get_submodule("blocks").children())[:-1])
-        self.name, self.taps = name, taps
+        self.taps = taps
 
     def forward(self, pictures: Tensor) -> list[Tensor]:
         """From (n, height, width, 3) uint8 RGB to the tapped stages' features, finest first."""

@@ -7,7 +7,7 @@ from torch import nn
 
 from engines.errors import Unusable
 from engines.networks.detector import Detector
-from engines.networks.parser import BACKBONES, Parser
+from engines.networks.parser import Parser
 from engines.networks.window import Window
 from engines.weights import Weights
 
@@ -28,9 +28,7 @@ def detector(weights: Weights) -> Detector:
 
 
 def parser(weights: Weights) -> Parser:
-    if (backbone := weights.backbone()) not in BACKBONES:
-        raise Unusable(f"{weights.path('parser')} needs the backbone {backbone}; upgrade svp")
-    return filled(Parser(backbone), weights, "parser")
+    return filled(Parser(), weights, "parser")
 
 
 def window(weights: Weights) -> Window:
@@ -39,5 +37,4 @@ def window(weights: Weights) -> Window:
 
 def save(network: Detector | Parser | Window, weights: Weights) -> None:
     tensors = {key: tensor.cpu().numpy() for key, tensor in network.state_dict().items()}
-    facts = {"backbone": network.backbone.name} if isinstance(network, Parser) else {}
-    weights.save(type(network).__name__.lower(), tensors, **facts)
+    weights.save(type(network).__name__.lower(), tensors)

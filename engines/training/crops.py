@@ -1,6 +1,6 @@
 """Training crops: one labelled person, reframed, crowded and damaged."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
@@ -68,14 +68,6 @@ class Crops:
             ],
             bystanders=standing_people(people),
             things=things(data),
-        )
-
-    def split(self, share: float) -> tuple["Crops", "Crops"]:
-        """Without the last `share` of the people, and with only those."""
-        fashion, everyday = (round(len(each) * share) for each in (self.fashion, self.everyday))
-        return (
-            replace(self, fashion=self.fashion[:-fashion], everyday=self.everyday[:-everyday]),
-            replace(self, fashion=self.fashion[-fashion:], everyday=self.everyday[-everyday:]),
         )
 
     def person(self, rng: Generator) -> Person:

@@ -20,7 +20,7 @@ from engines.training.fit import DEVICE, Schedule, batch, fit
 from engines.training.losses import box_loss, centre_loss
 from engines.training.stills import Scene, read_people, read_scenes
 
-CANVASES = ((Size(320, 256), 48),) * 2 + ((Size(576, 352), 20),)
+CANVASES = ((Size(320, 256), 16),) * 2 + ((Size(576, 352), 7),)
 """Sizes to draw from, each with its batch. The tall one teaches people who fill a picture."""
 MIN_HEIGHT, MIN_VISIBLE = 20, 0.3
 SHARES = {

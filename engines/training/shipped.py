@@ -1,6 +1,7 @@
 """How the shipped weights are trained."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -15,19 +16,15 @@ from engines.training.motion import Motion
 from engines.training.steps import Recipe, train_svp
 from engines.weights import Weights
 
-DETECTOR = Schedule(steps=20_000, rate=2.5e-3, backbone_rate=1e-3)
+DETECTOR = Schedule(steps=16_000, rate=2e-3, backbone_rate=7e-4)
+_tuning = partial(Schedule, weight_decay=0, warm_up_steps=30, keeps_statistics=True)
 SVP = Recipe(
-    stills=96,
-    clips=24,
-    single_frames=Schedule(steps=16_000, rate=2.5e-3, backbone_rate=1e-3),
-    own_flow=Schedule(steps=600, backbone_rate=5e-4, weight_decay=0, warm_up_steps=30),
-    parser_and_fusion=Schedule(
-        steps=800, rate=3e-4, backbone_rate=1e-4, weight_decay=0, warm_up_steps=30
-    ),
-    shared_flow=Schedule(steps=1200, weight_decay=0, warm_up_steps=30),
-    head_and_fusion=Schedule(steps=800, rate=2e-4, weight_decay=0, warm_up_steps=30),
+    single_frames=Schedule(steps=24_000, rate=2e-3, backbone_rate=6e-4),
+    own_flow=_tuning(steps=3000, backbone_rate=1e-4),
+    parser_and_fusion=_tuning(steps=1800, rate=2e-4, backbone_rate=6e-5, window_rate=3e-3),
+    shared_flow=_tuning(steps=3000, window_rate=4e-3),
+    head_and_fusion=_tuning(steps=1900, rate=5e-5, window_rate=1e-2),
 )
-UNSEEN_SHARE = 0.07
 
 
 def rebuild_detector(data: Path, work: Path, steps: int = DETECTOR.steps) -> list[float]:
@@ -39,8 +36,7 @@ def rebuild_detector(data: Path, work: Path, steps: int = DETECTOR.steps) -> lis
 def rebuild_svp(data: Path, work: Path, recipe: Recipe = SVP) -> dict[str, list[float]]:
     torch.manual_seed(0)
     parser, window = Parser(pretrained=True), Window()
-    seen, unseen = map(Motion, Crops.read(data, work).split(UNSEEN_SHARE))
-    curves = train_svp(parser, window, seen, recipe, work, unseen)
+    curves = train_svp(parser, window, Motion(Crops.read(data, work)), recipe, work)
     for network in (parser, window):
         trained.save(network, Weights(work / "weights"))
     return curves

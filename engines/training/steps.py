@@ -3,23 +3,22 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numpy.random import Generator
 from torch import Tensor, nn
 
 from engines.arrays import Array, Picture, Size
 from engines.geometry import LARGE, MEDIUM, SMALL, TALL
-from engines.networks.int8 import calibrate
 from engines.networks.parser import Parser
 from engines.networks.window import Window, crop_maps, warp
 from engines.training.allowed import BACKGROUND
 from engines.training.cutouts import pick
-from engines.training.fit import DEVICE, Draw, Schedule, batch, fit
+from engines.training.fit import DEVICE, Draw, Schedule, fit
 from engines.training.losses import flicker_loss, flow_loss, parse_loss
 from engines.training.stills import Allowed
 
@@ -27,7 +26,9 @@ STILL_SIZES = (SMALL, SMALL, TALL, TALL, MEDIUM, MEDIUM, LARGE)
 CLIP_SIZES = (SMALL, TALL, TALL, MEDIUM)
 CLIP_FRAMES, LONG = 6, 3
 """Enough for two windows in a row, and for the memory to fill before them."""
-WARPED_WEIGHT, FLICKER_WEIGHT = 0.25, 2.0
+WARPED_WEIGHT, FLICKER_WEIGHT = 0.25, 0.5
+MISLEADING_LOGITS = 1.5
+"""This makes its outlines as wrong on the training people as they are on the validation ones."""
 
 
 class Clip(NamedTuple):
@@ -73,6 +74,18 @@ class Recipe:
         )
 
 
+def misled(maps: tuple[Tensor, ...], seed: int) -> tuple[Tensor, ...]:
+    """A clip's maps, with patches where the parser leans to or from "background" in every frame.
+
+    A parser is too often right about the people that it learnt from, and a fusion trained on those
+    as they are would never overrule it.
+    """
+    count, channels, *size = maps[0].shape
+    knots = torch.randn(count, 1, 6, 3, generator=torch.Generator().manual_seed(seed))
+    lean = MISLEADING_LOGITS * F.interpolate(knots, size, mode="bicubic").to(maps[0].device)
+    return tuple(each + F.pad(lean, (0, 0, 0, 0, 3, channels - 4)) for each in maps)
+
+
 class Svp(nn.Module):
     """The parser and the window as training sees them: on whole clips, with no cache."""
 
@@ -98,6 +111,7 @@ class Svp(nn.Module):
     ) -> Tensor:
         """Of the fused parse and of each warped one, and of its change since the frame before."""
         window, (maps, features) = self.window, self.describe(crops)
+        maps = misled(maps, int(allowed.sum()))
         pairs = [(t, t - 1) for t in range(1, CLIP_FRAMES)] + [(t, t - LONG) for t in (-2, -1)]
         ends = (torch.cat([features[t] for t in column]) for column in zip(*pairs, strict=True))
         *short_flows, flow_before, long_flow = window.flow(*ends).chunk(len(pairs))
@@ -138,13 +152,8 @@ def train_svp(
     lessons: Lessons,
     recipe: Recipe,
     work: Path,
-    unseen: Lessons | None = None,
 ) -> dict[str, list[float]]:
-    """Train both in place, with checkpoints in `work`. Returns each step's losses by its name.
-
-    A parser is too often right about the people that it learnt from, and a fusion trained on those
-    trusts it too far. So the last step takes its clips from `unseen` ones, if there are any.
-    """
+    """Train both in place, with checkpoints in `work`. Returns each step's losses by its name."""
     svp, curves = Svp(parser, window), {}
     fusion = [window.fusion, window.background, window.memory]
 
@@ -152,16 +161,16 @@ def train_svp(
         size = pick(rng, STILL_SIZES)
         return [lessons.still(rng, size) for _ in range(recipe.stills)]
 
-    def clips(rng: Generator, source: Lessons = lessons) -> list[tuple[Array, ...]]:
+    def clips(rng: Generator) -> list[tuple[Array, ...]]:
         size = pick(rng, CLIP_SIZES)
-        return [source.clip(rng, size) for _ in range(recipe.clips)]
+        return [lessons.clip(rng, size) for _ in range(recipe.clips)]
 
-    def both(rng: Generator, source: Lessons = lessons) -> list[tuple[Array, ...]]:
+    def both(rng: Generator) -> list[tuple[Array, ...]]:
         """The stills keep the parser good alone, as it is in a track's first frames."""
         columns = (
             np.split(np.stack(each), recipe.clips) for each in zip(*stills(rng), strict=True)
         )
-        return [(*clip, *rest) for clip, *rest in zip(clips(rng, source), *columns, strict=True)]
+        return [(*clip, *rest) for clip, *rest in zip(clips(rng), *columns, strict=True)]
 
     def joint_loss(*columns: Tensor) -> Tensor:
         *clip, crops, allowed = columns
@@ -186,10 +195,7 @@ def train_svp(
     step(
         "head_and_fusion",
         [parser.head, *fusion],
-        partial(both, source=unseen or lessons),
+        both,
         joint_loss,
     )
-    if recipe.single_frames or recipe.parser_and_fusion:
-        rng = np.random.default_rng(0)
-        calibrate(parser, lambda: parser.features(batch(stills(rng))[0]))
     return curves

@@ -15,8 +15,7 @@ from engines.arrays import Array
 from engines.errors import Unusable
 
 FORMATS = ("1", "2")
-"""The second names the parser's backbone, and gives the window its memory."""
-FORMAT_1_BACKBONE = "mobilenetv3_large_100.ra_in1k"
+"""The second gives the window its memory."""
 NO_MEMORY = np.array([-30, 0], np.float32)
 NETWORKS = ("detector", "parser", "window")
 SHIPPED = Path(__file__).parent
@@ -43,11 +42,6 @@ class Weights:
                 tensors["memory"] = NO_MEMORY
         return tensors
 
-    def backbone(self) -> str:
-        """The parser's, by timm's name."""
-        with self._open("parser") as file:
-            return file.metadata().get("backbone", FORMAT_1_BACKBONE)
-
     def head(self, network: str) -> list[Array]:
         """The base head, in the order that its graph takes it: each layer's kernel, then its bias."""
         tensors = self.tensors(network, "head.")
@@ -65,14 +59,14 @@ class Weights:
             digest.update(self.path(network).read_bytes())
         return digest.hexdigest()[:16]
 
-    def save(self, network: str, tensors: dict[str, Array], **facts: str) -> None:
+    def save(self, network: str, tensors: dict[str, Array]) -> None:
         """Kernels go in half precision, which halves the package and moves no score."""
         stored = {
             name: np.array(tensor, np.float16 if tensor.ndim > 1 else tensor.dtype, order="C")
             for name, tensor in tensors.items()
         }
         self.folder.mkdir(parents=True, exist_ok=True)
-        self.path(network).write_bytes(save(stored, {"format": FORMATS[-1], **facts}))
+        self.path(network).write_bytes(save(stored, {"format": FORMATS[-1]}))
 
     @contextmanager
     def _open(self, network: str) -> Iterator[Any]:
