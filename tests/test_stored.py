@@ -71,17 +71,18 @@ def test_state_from_a_newer_release_is_refused_and_left_alone(state):
     assert (state / "tracks.json").read_text() == newer
 
 
-def test_weights_of_format_1_load(tmp_path):
+@pytest.mark.parametrize("version", "12")
+def test_weights_of_each_format_load(tmp_path, version):
     """The sample is every tensor's name and shape: the values would only make it large."""
     weights = Weights(tmp_path)
-    for network, shapes in json.loads((STORED / "weights-1.json").read_text()).items():
+    for network, shapes in json.loads((STORED / f"weights-{version}.json").read_text()).items():
         tensors = {name: np.ones(shape, np.float32) for name, shape in shapes.items()}
-        save_file(tensors, weights.path(network), {"format": "1"})
+        save_file(tensors, weights.path(network), {"format": version})
         loaded = getattr(trained, network)(weights).state_dict()
         assert all((loaded[name] == 1).all() for name in shapes)
     maps = torch.rand(1, 16, 4, 4)
     carried = trained.window(weights).carry(maps, -maps[:, 3:], torch.ones(1, 1, 4, 4))
-    assert torch.allclose(carried, maps), "a window that was trained with no memory gets none"
+    assert torch.allclose(carried, maps) == (version == "1"), "format 1 has no memory"
     weights.save("window", {"other": np.ones(1, np.float32)})
     with pytest.raises(Unusable, match=r"window\.safetensors"):
         Eager(weights)
