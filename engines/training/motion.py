@@ -24,7 +24,7 @@ def smooth_noise(rng: Generator, size: Size, knots: Size, channels: int) -> Floa
 def sample(layer: Array, offsets: Floats) -> Array:
     """Each pixel takes the value of `layer` at its own position plus its (x, y) offset."""
     how = cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP
-    return cv2.remap(layer, offsets, None, how, borderMode=cv2.BORDER_REFLECT)  # type: ignore[call-overload]
+    return cv2.remap(layer, offsets, None, how, borderMode=cv2.BORDER_REFLECT)
 
 
 def invert(flow: Floats) -> Floats:

@@ -110,8 +110,8 @@ class Svp(nn.Module):
         self, crops: Tensor, flows: Tensor, background: Tensor, allowed: Tensor
     ) -> Tensor:
         """Of the fused parse and of each warped one, and of its change since the frame before."""
-        window, (maps, features) = self.window, self.describe(crops)
-        maps = misled(maps, int(allowed.sum()))
+        window, (own_maps, features) = self.window, self.describe(crops)
+        maps = misled(own_maps, int(allowed.sum()))
         pairs = [(t, t - 1) for t in range(1, CLIP_FRAMES)] + [(t, t - LONG) for t in (-2, -1)]
         ends = (torch.cat([features[t] for t in column]) for column in zip(*pairs, strict=True))
         *short_flows, flow_before, long_flow = window.flow(*ends).chunk(len(pairs))
@@ -155,7 +155,7 @@ def train_svp(
 ) -> dict[str, list[float]]:
     """Train both in place, with checkpoints in `work`. Returns each step's losses by its name."""
     svp, curves = Svp(parser, window), {}
-    fusion = [window.fusion, window.background, window.memory]
+    fusion: list[nn.Module | Tensor] = [window.fusion, window.background, window.memory]
 
     def stills(rng: Generator) -> list[tuple[Array, ...]]:
         size = pick(rng, STILL_SIZES)
