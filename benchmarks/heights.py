@@ -27,7 +27,7 @@ from nodes.stills import StillParser
 from stream.pictures import read_picture
 
 PIXELS = (32, 48, 64, 96, 160, 320)
-SHARES = (0, 0.1, 0.15, 0.25, 0.5, np.inf)
+SHARES = (0, 0.15, 0.25, 0.5, np.inf)
 
 
 def parts(data):
