@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
+from engines.backends.eager import Eager
 from engines.geometry import iou
 from engines.weights import Weights
 from nodes.detect import DEFAULT_PIXELS, DEFAULT_THRESHOLD, MAX_PEOPLE, sift
@@ -31,7 +32,7 @@ ORDER = StartCamera(
 
 @pytest.fixture
 def play(backend):
-    def play(frames):
+    def play(frames, backend=backend):
         models = Models.of(backend, Weights())
         pipeline, scene = Pipeline(models), Scene(ORDER, models)
         return [pipeline.one(scene, frame) for frame in frames]
@@ -114,7 +115,7 @@ def test_any_run_of_frame_sizes_gets_through_every_output(play, tmp_path):
     shown = [cv2.resize(picture, size[::-1]) for size in sizes for _ in range(3)]
     views, sampler = Views(ORDER), Sampler(ORDER)
     recorder = Recorder(tmp_path, labels=True, video=True)
-    for parsed in play(frames_of(shown)):
+    for parsed in play(frames_of(shown), Eager(Weights())):  # OpenVINO would compile each shape.
         views.watch(320)
         views.update(parsed)
         recorder.write(parsed.result, parsed.line, views.picture)
