@@ -42,8 +42,12 @@ HALF_OF = np.array([0, 1, *(garment == Part.PANTS for garment in GARMENTS)])
 """Whose bias each answer takes: a dark blue is likelier blue on the legs, where jeans are."""
 
 _ranks = np.arange(192)
-BANDS = np.array([_ranks < 24, (_ranks >= 24) & (_ranks < 168), _ranks >= 168, _ranks >= 188])
-"""Of a scene's pixels in order of brightness: shadows, middle tones, highlights and the peak."""
+_middle = np.where((_ranks >= 24) & (_ranks < 168), 1, 0.1)
+BANDS = np.array([_ranks < 24, _middle, _ranks >= 168, _ranks >= 188], np.float32)
+"""Of a scene's pixels in order of brightness: shadows, middle tones, highlights and the peak.
+
+The middle leans on the rest a little, which is all it has to go by if it is one painted wall.
+"""
 
 _rows, _columns = np.linspace(-2, 2, GRID)[np.indices((GRID, GRID)).reshape(2, -1)]
 PLACES = np.array(

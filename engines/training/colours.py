@@ -80,7 +80,10 @@ def relit(rng: Generator, rgb: Floats) -> Floats:
         return rng.normal(0, spread, (len(rgb), 1, channels))
 
     grey = rgb @ LUMA[:, None]
-    exposed = (grey + (rgb - grey) * np.exp(normal(0.11))) * np.exp(normal(0.11) + normal(0.03, 3))
+    # A lamp's cast, or the sky's in shade, is rare and strong.
+    warmth = rng.laplace(0, 0.04, (len(rgb), 1, 1)) * (1, 0, -1.3)
+    gain = np.exp(normal(0.11) + normal(0.025, 3) + warmth)
+    exposed = (grey + (rgb - grey) * np.exp(normal(0.11))) * gain
     lift = normal(0.02) + normal(0.006, 3)
     return (exposed * (1 - lift) + 255 * lift).clip(0, 255).astype(np.float32)
 
