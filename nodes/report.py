@@ -5,10 +5,11 @@ This runs for every person in every frame, so each step takes all of a frame's p
 
 from itertools import compress
 
+import cv2
 import numpy as np
 
 from engines import namer
-from engines.arrays import Array, Boxes, Floats, Picture
+from engines.arrays import Array, Boxes, Floats, Labels, Picture
 from engines.colours import COLOURS
 from engines.geometry import areas, intersections
 from engines.parts import GARMENTS, LOWER, NAMES, UPPER, Part
@@ -70,7 +71,8 @@ def _dress(
 ) -> None:
     """Fill in each part's share of the person's pixels and, if the scene has any, the colours."""
     swatches, counts = namer.swatches([p.pixels for p in parses], [p.labels for p in parses])
-    shares = counts[:, 1:] / (counts[:, 1:].sum(1, keepdims=True) + 1e-9)
+    pixels = np.array([_pixels_by_part(each.labels) for each in parses], float)
+    shares = pixels / (pixels.sum(1, keepdims=True) + 1e-9)
     for person, its_shares in zip(people, shares.round(4).tolist(), strict=True):
         person.parts = {
             name: PartShare(share)
@@ -82,6 +84,11 @@ def _dress(
     known = counts @ EVIDENCE * areas(regions)[:, None] >= MIN_COLOUR_PIXELS * namer.GRID**2
     known[:, :2] &= swatches.shares.any(2)
     _colour(people, namer.name_colours(namer.shipped(), swatches, namer.light_of(overview)), known)
+
+
+def _pixels_by_part(labels: Labels) -> Floats:
+    """Without the background."""
+    return cv2.calcHist([labels], [0], None, [len(Part) - 1], [1, len(Part)]).ravel()
 
 
 def _colour(people: list[Person], chances: Floats, known: Array) -> None:
