@@ -40,10 +40,14 @@ class Teacher:
                 TEACHER, cache=self.cache, device=self.device, threads=1
             )
             answer = self.finder.find(picture, size, min_score)
-        except Unusable:
+        except Exception as error:  # Whatever it was, the parser can adapt without a teacher.
             self.status, self.failed_at = "missing", time.monotonic()
             cure = "let this machine reach the Hugging Face hub, or set adaptation.teacher to false"
-            log.warning("cannot load %s, so only the parser adapts; %s", TEACHER, cure)
+            log.warning(
+                "cannot load %s, so only the parser adapts; %s",
+                TEACHER,
+                cure if isinstance(error, Unusable) else repr(error),
+            )
             return None
         self.status = "ready"
         self.sizes.add(size)

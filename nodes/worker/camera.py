@@ -145,4 +145,5 @@ class Camera(threading.Thread):
         if self.sampler and (sample := self.sampler.choose(parsed)):
             self.uplink.send(sample)
             if sample.waiting and not self.stopping.is_set():
+                self.busy_since = None  # AdaptNet answers for its own time, a download included.
                 self.resumed.acquire()
