@@ -31,7 +31,14 @@ class NoVideo(Exception):
 
 def gpu_decoder(gpu: int | None) -> HWAccel | None:
     """NVDEC, with its frames left on the GPU. What it cannot decode falls to software."""
-    return None if gpu is None else HWAccel("cuda", str(gpu), is_hw_owned=True)
+    if gpu is None:
+        return None
+    nvdec = HWAccel("cuda", str(gpu), is_hw_owned=True)
+    try:  # Else a device that does not open would be blamed on the source.
+        av.CodecContext.create("h264", "r", nvdec)
+    except av.FFmpegError:
+        return None
+    return nvdec
 
 
 class Decoder:

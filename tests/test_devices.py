@@ -2,24 +2,32 @@
 
 import json
 from collections import Counter
+from contextlib import ExitStack
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from engines.backends import builds
 from engines.backends.gpu import choice, driver
+from engines.backends.host import OnHost
 from engines.errors import Unusable
 from engines.weights import Weights
 from nodes import machine
-from nodes.commands.run import _launch
+from nodes.commands.run import _launch, _open_machines
 from nodes.config.model import Config
 from nodes.config.options import Options
+from nodes.site import Site
 from nodes.supervisor import gpus
 from nodes.supervisor.crew import Crew
+from nodes.supervisor.local import ThisMachine
+from nodes.worker.nvdec import checked_gpu
 from stream.errors import BadInput
 from stream.messages import Heartbeat
 from stream.metrics import Metrics
+from stream.recording import read_recording
 from tests import rig
 
 
@@ -136,3 +144,30 @@ def test_without_a_gpu_the_doctor_passes_and_a_gpu_back_end_is_refused(clip, mon
     assert (done.returncode, done.stderr.count("\n")) == (2, 1) and findings[
         "driver"
     ] in done.stderr
+
+
+def test_a_build_that_hangs_is_given_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(builds, "DEADLINE_SECONDS", 0.001)
+    with pytest.raises(Unusable, match="did not end"):
+        builds.make(tmp_path, "engines.backends.build", Weights())
+
+
+def test_the_workers_are_laid_out_for_the_back_end_that_auto_took(choose, tmp_path):
+    site = Site(options := Options(), config := Config(), tmp_path)
+    launch = replace(_launch(options, config, tmp_path), cache=str(tmp_path))
+    for verdicts, layout, name in [({"cuda": 1}, gpus.Gpus, "cuda"), ({}, ThisMachine, "openvino")]:
+        choose("auto", **verdicts)
+        machines = _open_machines(ExitStack(), site, launch, "")
+        assert (type(machines), machines.launch.backend) == (layout, name)
+
+
+def test_a_decoder_that_does_not_open_leaves_the_file_to_the_cpu(clip, caplog):
+    assert not next(read_recording(clip, gpu=99)).image.on_gpu
+    assert "so the CPU does" in caplog.text
+
+
+@pytest.mark.parametrize(("fault", "gpu"), [(np.copy, 99), (np.flipud, None), (None, None)])
+def test_nvdec_serves_only_if_its_crops_are_right(fault, gpu):
+    backend, faults = OnHost(), iter([fault, np.copy])
+    backend.gpu, backend.fetch = 99, lambda crops: [[next(faults)(crops[0])]]
+    assert checked_gpu(backend) == gpu

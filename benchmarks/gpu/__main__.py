@@ -23,7 +23,7 @@ TESTS = Path(__file__).parents[2] / "tests/gpu"
 def passes_tests(without: list[str]) -> bool:
     marks = " and not ".join(["gpu", *without])
     command = [sys.executable, "-m", "pytest", "-q", TESTS, "--confcutdir", TESTS, "-m", marks]
-    command += ["--ignore", TESTS / "test_cameras.py"] * (
+    command += ["--ignore", TESTS / "test_live_cameras.py"] * (
         "nvdec" in without and not find_spec("av")
     )
     return not subprocess.run(

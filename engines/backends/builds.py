@@ -16,6 +16,7 @@ from engines.weights import Weights
 
 log = logging.getLogger(__name__)
 
+DEADLINE_SECONDS = 3600
 CHECKED = "checked"
 """The file that a build's folder gains once it has agreed with eager torch."""
 
@@ -47,10 +48,18 @@ def make(folder: Path, module: str, weights: Weights, *arguments: str) -> Path:
         if not (refusal.exists() and refusal.stat().st_mtime > asked_at):
             name = folder.name.partition("-")[0]
             log.info("Compiling the networks for %s on this machine. This happens once.", name)
-            command = [sys.executable, "-P", "-m", module, weights.folder, folder, *arguments]
-            build = subprocess.run(command, capture_output=True, text=True, check=False)  # type: ignore[arg-type]
-            if not build.returncode:
+            if (errors := _run(module, str(weights.folder), str(folder), *arguments)) is None:
                 return folder
-            refusal.write_text(build.stderr)
+            refusal.write_text(errors)
         cause = refusal.read_text().strip().rpartition("\n")[2] or "it was interrupted"
         raise Unusable(f"cannot compile the networks: {cause}")
+
+
+def _run(module: str, *arguments: str) -> str | None:
+    """What it printed, if it failed."""
+    command = [sys.executable, "-P", "-m", module, *arguments]
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, timeout=DEADLINE_SECONDS)
+    except subprocess.TimeoutExpired:
+        return f"it did not end in {DEADLINE_SECONDS / 60:.0f} minutes; start again to go on"
+    return done.stderr if done.returncode else None

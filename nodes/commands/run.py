@@ -11,8 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec.structs import replace
 
-from engines.backends.gpu.choice import gpu_count, require
+from engines.backends.gpu import driver
+from engines.backends.gpu.choice import choose
 from engines.weights import SHIPPED, Weights
 from nodes import machine
 from nodes.cluster.join import check_cluster, joined
@@ -151,10 +153,15 @@ def _open_machines(stack: ExitStack, site: Site, launch: Launch, digest: str) ->
     files, device = None if config.is_live else len(config.cameras), config.adaptation.device
     if options.cluster:
         return stack.enter_context(joined(options, launch, digest, files))
-    require(options.backend)
-    check_device(device, gpus := gpu_count(options.backend))
-    if gpus:
-        return Gpus(launch, gpus, device, lambda: len(site.config.cameras))
+    # Chosen here, since a GPU's workers are laid out otherwise, and none then repeats a refused trial.
+    build = choose(options.backend, Weights(Path(launch.weights)), Path(launch.cache))
+    check_device(device, gpus := len(driver.gpus()) if build else 0)
+    if build:
+        return Gpus(
+            replace(launch, backend=build.name), gpus, device, lambda: len(site.config.cameras)
+        )
+    if launch.backend == "auto":
+        launch = replace(launch, backend="openvino")
     return ThisMachine(launch, machine.worker_threads(files))
 
 

@@ -14,6 +14,7 @@ from engines.weights import Weights, flat
 from nodes.detect import Finder, find_people
 from nodes.svp import Crop, Subject, Svp
 from nodes.track import Tracked
+from nodes.worker.nvdec import checked_gpu
 from stream.messages import Launch
 
 BLANK = Raster.of(np.zeros((8, 8, 3), np.uint8))
@@ -41,6 +42,7 @@ class Models:
         # A file keeps every thread busy from its first frame. A lone camera never needs a second.
         threads = 1 if launch.live else launch.threads
         backend = open_backend(launch.backend, weights, threads=threads, cache=Path(launch.cache))
+        backend.gpu = checked_gpu(backend)
         models = cls.of(backend, weights, fusion=launch.fusion)
         if not launch.detector:
             return models

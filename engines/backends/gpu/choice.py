@@ -50,20 +50,10 @@ def obstacle(name: str) -> str | None:
     return None
 
 
-def require(name: str) -> None:
-    if name in MODULES and (why := obstacle(name)):
-        raise Unusable(f"--backend {name} cannot run: {why}; or use --backend openvino")
-
-
-def gpu_count(name: str) -> int:
-    """How many GPUs that value of `--backend` can hope to use."""
-    is_able = name in ("auto", *MODULES) and not obstacle("cuda")
-    return len(driver.gpus()) if is_able else 0
-
-
 def passed(name: str, weights: Weights, cache: Path) -> Passed:
     """For the first visible GPU. Raises `Unusable` with the reason if it may not serve."""
-    require(name)
+    if why := obstacle(name):
+        raise Unusable(f"--backend {name} cannot run: {why}; or use --backend openvino")
     facts = [driver.gpus()[0].name, driver.cuda_version(), *library_versions().values()]
     sources = (path for path in Path(__file__).parent.iterdir() if path.is_file())
     folder = build_folder(name, weights, cache, facts, sources)

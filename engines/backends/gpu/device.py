@@ -90,6 +90,9 @@ class OnDevice:
         return self._shrinking(lambda: self._padded(graph, [each[0] for each in columns])(columns))
 
     def fetch(self, *rows: Rows) -> list[Sequence[Array]]:
+        return self._shrinking(lambda: self._fetch(rows))
+
+    def _fetch(self, rows: Sequence[Rows]) -> list[Sequence[Array]]:
         if not (batches := [stacked(each) for each in rows if len(each)]):
             return [() for _ in rows]
         packed = pack(batches)
