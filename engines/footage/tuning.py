@@ -4,6 +4,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import torch
+from torch import nn
+
+from engines.arrays import Array
 from engines.footage.lessons import Footage
 from engines.networks import trained
 from engines.training.detector import detector_loss
@@ -23,6 +27,15 @@ RECIPE = Recipe(
 """Step (i) is left out: it gives the flow head its start, which the base weights have had."""
 
 
+def anchor(network: nn.Module, base: dict[str, Array], share: float) -> None:
+    """Move its weights `share` of the way back to the base's.
+
+    Half the way keeps nearly all that one video has taught, and undoes most of the forgetting.
+    """
+    for name, weight in network.named_parameters():
+        weight.data.lerp_(torch.tensor(base[name], device=weight.device), share)
+
+
 def tune(
     footage: Footage, base: Weights, tuned: Weights, work: Path, length: float
 ) -> dict[str, list[float]]:
@@ -39,5 +52,6 @@ def tune(
         )
     curves |= train_svp(parser, window, footage, RECIPE.scaled(length), work)
     for network in (detector, parser, window):
+        anchor(network, base.tensors(type(network).__name__.lower()), 1 / (1 + max(length, 1)))
         trained.save(network, tuned)
     return curves
