@@ -5,6 +5,7 @@ import sys
 import tarfile
 import tomllib
 import zipfile
+from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
@@ -81,7 +82,7 @@ def test_the_version_is_shown_and_has_a_changelog():
 def test_the_shell_completes(typed, offered):
     script = svp(env=os.environ | {"_SVP_COMPLETE": "source_bash"}).stdout
     words = f"COMP_WORDS=({typed}); COMP_CWORD={len(typed.split()) - 1}"
-    path = f"{SVP.parent}:{os.environ['PATH']}"
+    path = f"{Path(SVP).parent}:{os.environ['PATH']}"
     session = f'{script}\n{words}; _svp_completion svp; echo "${{COMPREPLY[@]}}"'
     assert run("bash", "-c", session, env=os.environ | {"PATH": path}).split() == [offered]
 

@@ -84,7 +84,7 @@ def test_a_window_starts_afresh_after_a_gap_or_a_change_of_size():
     assert slide(125, 0.2) == (SMALL, True)
     assert slide(140, 0.24) == (TALL, False)
     assert [slide(100, 0.28 + n / 25) for n in range(3)][-1] == (TALL, True)
-    assert slide(100, 0.4, width=70) == (TALL, True)
+    assert slide(100, 0.4, width=55) == (TALL, True)
     assert slide(100, 0.44, width=90) == (MEDIUM, False)
     assert slide(100, 0.48, width=50)[0] == MEDIUM
     assert slide(100, 5)[1] is False

@@ -90,8 +90,11 @@ function attemptsPanel(attempts) {
       "tr",
       { class: outcome },
       el("td", when(time)),
-      el("td", NETWORKS[network] ?? CAUSES[cause] ?? NETWORKS.parser),
-      el("td", el("span.badge", { class: outcome }, OUTCOMES[outcome])),
+      el(
+        "td",
+        el("span.badge", { class: outcome }, OUTCOMES[outcome]),
+        el("div", el("small", NETWORKS[network] ?? CAUSES[cause] ?? NETWORKS.parser)),
+      ),
       error(serving_error),
       error(candidate_error),
     );
@@ -101,7 +104,7 @@ function attemptsPanel(attempts) {
       "small",
       "Each head's error on held-out people, against the teacher or the still background",
     ),
-    table(["Time", "What", "Outcome", "Serving", "Candidate"], el("tbody", attempts.map(row))),
+    table(["Time", "Outcome", "Serving", "Candidate"], el("tbody", attempts.map(row))),
     empty("No attempts yet", "AdaptNet tries a new head once it has seen enough people clearly."),
   );
 }
