@@ -97,7 +97,7 @@ def _walker(rng: Generator, picture: Picture, allowed: Allowed, height: float) -
     velocity = rng.choice([-1, 1]) * rng.uniform(0.15, 0.7) * height, rng.normal(0, 0.04) * height
     rows, columns = DAMAGE.size
     centre = columns * rng.uniform(0.45, 0.55), rng.uniform(0.65 * height, rows - 0.65 * height)
-    if not (own & SHOE != 0)[own & BACKGROUND == 0].any():
+    if not (allowed & SHOE != 0)[allowed & BACKGROUND == 0].any():
         # With no feet, the person is cut off by the frame's lower edge and does not float.
         return Mover(
             pixels,
