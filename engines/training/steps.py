@@ -100,7 +100,7 @@ class Svp(nn.Module):
             return parse_loss(self.parser(crops, *self.parser.head.weights()), allowed)
 
     def flow_loss(self, crops: Tensor, flows: Tensor, _: Tensor, allowed: Tensor) -> Tensor:
-        _, (long, short, current) = self.describe(crops[:, [-1 - LONG, -2, -1]])
+        long, short, current = self.describe(crops[:, [-1 - LONG, -2, -1]])[1]
         found = self.window.flow(torch.cat([current, current]), torch.cat([long, short]))
         # Only a person's own flow carries a parse, so the background's counts for little.
         weights = torch.where(allowed == BACKGROUND, 0.1, 1).repeat(2, 1, 1)
