@@ -8,7 +8,7 @@ from math import ceil
 
 from nodes.machine import CORES_PER_WORKER
 
-FRAME_MS = 20
+FRAME_MS = 16
 """Of one core, from docs/performance.md."""
 SUPERVISOR_MS = 0.22
 """Under load, from benchmarks/supervisor.py."""
@@ -16,7 +16,7 @@ LOAD = 0.7
 CORES_PER_MACHINE = 32
 VIDEO_MBIT, RESULT_KB, SIGHTING_KB = 0.5, 5.5, 3
 SIGHTINGS_A_DAY, DAYS_KEPT = 2000, 14
-SITE_GB, WORKER_GB, CAMERA_GB = 1, 0.5, 0.03
+SITE_GB, WORKER_GB, CAMERA_GB = 1.5, 0.5, 0.03
 SERIES_PER_CAMERA = 32
 
 
