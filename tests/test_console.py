@@ -4,6 +4,7 @@ import csv
 import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from urllib.parse import urlencode
 
 import cv2
@@ -12,7 +13,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from engines.weights import Weights
-from nodes.state.heads import Heads
+from nodes.state.heads import Attempt, Heads
 from stream.messages import Packed, Preview, Update
 from tests import rig
 from tests.web_rig import SQUARE, Web, path, send
@@ -26,7 +27,15 @@ OFFLINE = [
 ADMIN, VIEW = "admin-token-for-tests", "view-token-for-tests"
 NASTY = """=<img src=x onerror=alert(1)>"'/../#?a=1&{%41}"""
 CAMERA, ZONE, RULE = (f"{NASTY} {noun}" for noun in ("camera", "zone", "rule"))
-PAGES = ["live", "search", "zones", "cameras", "adaptation"]
+PAGES = {
+    "live": ".frame.live",
+    "search": ".sighting",
+    "zones": ".frame.live",
+    "cameras": ".cameras tbody tr",
+    "adaptation": ".history tbody tr",
+}
+"""With what shows that each has its content."""
+WIDTH = "document.documentElement.scrollWidth"
 PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
 WAIT_MS = 60_000
 
@@ -348,11 +357,25 @@ def test_a_viewer_logs_in_sees_no_way_to_edit_and_logs_out(browser, service):
 def test_no_page_is_wider_than_a_phone(browser, service):
     with visiting(browser, service.port, ADMIN, color_scheme="dark", **PHONE) as page:
         open_search(page, service)
-        for name in PAGES:
+        for name, content in PAGES.items():
             page.locator(f"nav [href='#{name}']").tap()
             expect(page.locator("h1")).to_have_text(page.locator("[aria-current]").inner_text())
-            page.locator(".frame.live, .sighting, tbody tr").first.wait_for()
-            assert page.evaluate("document.documentElement.scrollWidth") == 360, name
+            page.locator(content).first.wait_for()
+            assert page.evaluate(WIDTH) == 360, name
+
+
+def test_the_widest_history_fits_the_narrowest_phone(browser, tmp_path):
+    long_ago = datetime(2001, 12, 28, 20, 48, 48, tzinfo=UTC)
+    with idle_site(tmp_path, {"cameras": {"door": {"url": "rtsp://127.0.0.1:1/"}}}) as web:
+        web.supervisor.cameras.slots["door"].heads.history.value.attempts = [
+            Attempt(long_ago, "rolled_back", 1, 1, cause="user"),
+            Attempt(long_ago, "accepted", 1, 0.5, "detector", "gate"),
+        ]
+        with visiting(browser, web.port, **PHONE) as page:
+            page.goto("#adaptation")
+            expect(page.locator("tbody tr")).to_have_count(2)
+            page.set_viewport_size({"width": 320, "height": 568})
+            assert page.evaluate(WIDTH) == 320
 
 
 def test_24_cameras_share_one_socket_that_closes_when_nobody_looks(browser, tmp_path):

@@ -23,7 +23,7 @@ export default async function adaptation(page) {
   const cameras = await get(route`cameras`);
   if (!cameras.length) return [heading("AdaptNet"), noCameras(page)];
   const [{ name }, picker] = chosenCamera(page, cameras);
-  const [tools, body] = [el("div.tools"), el("div.stack")];
+  const [tools, body] = [el("div.tools"), el("div.stack.history")];
   let shown;
 
   function show(history) {
