@@ -50,9 +50,11 @@ class Outbox:
             self.socket.send(packed)
 
     def offer(self, message: Message) -> bool:
-        """Never waits: false if the queue was full."""
+        """Never waits: false if the queue was full, or is closed because its reader is gone."""
         try:
             with self.turn:
+                if self.socket.closed:
+                    return False
                 self.socket.send(encode(message), zmq.NOBLOCK)
         except zmq.Again:
             return False

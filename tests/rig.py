@@ -263,6 +263,9 @@ class Service:
                 return reply.status, reply.read().decode()
         except urllib.error.HTTPError as error:
             return error.code, error.read().decode()
+        except OSError as error:
+            error.add_note(f"The service's status is {self.process.poll()}. Its log:\n{self.log}")
+            raise
 
     def samples(self):
         families = text_string_to_metric_families(self.get("/metrics")[1])

@@ -31,7 +31,7 @@ class Child:
     """A worker that has yet to get its share of the cameras."""
 
     def tell(self, message: Message) -> bool:
-        """Never waits: false if its queue was full."""
+        """Never waits: false if its queue was full, or it has been killed."""
         return self.process.outbox.offer(message)
 
     def hear(self, heartbeat: Heartbeat) -> None:

@@ -1,0 +1,47 @@
+"""The supervisor's side of a child's end, one tick at a time, so that no race is left to chance."""
+
+import signal
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from nodes.commands.run import _launch
+from nodes.config.options import Options
+from nodes.supervisor.cameras import Cameras
+from nodes.supervisor.local import ThisMachine
+from nodes.supervisor.loop import Supervisor
+from stream.bus import Outbox
+from stream.messages import Heartbeat, Invite, Resume
+from stream.metrics import Metrics
+
+
+@pytest.fixture
+def supervisor(tmp_path):
+    """Its one worker has been given a camera, and is frozen before it could take it."""
+    options = Options(sources=["door=rtsp://127.0.0.1:1/door"], adapt=False)
+    config, cameras = options.read(), Cameras(options, {}, tmp_path, "base", Metrics())
+    cameras.want(config.cameras)
+    with tempfile.TemporaryDirectory() as private:
+        machine = ThisMachine(_launch(options, config, Path(private)), [1])
+        supervisor = Supervisor(machine, cameras, None)
+        supervisor.crew.workers[0].process.process.send_signal(signal.SIGSTOP)
+        supervisor._handle(Heartbeat("worker-0"))
+        yield supervisor
+        for child in supervisor.crew.children:
+            child.process.kill()
+        supervisor.inbox.close()
+
+
+@pytest.mark.parametrize("word", [Invite("door"), Resume("door")])
+def test_a_word_that_is_on_its_way_to_a_lost_worker_is_let_go(supervisor, word):
+    (lost,) = supervisor.crew.workers
+    assert supervisor.cameras.on(lost)
+    lost.started_at = lost.heard_at = -3600
+    with closing(Outbox(supervisor.crew.machines.uplink)) as adapt:
+        adapt.send(word)
+        assert supervisor.inbox.socket.poll(60_000)
+        supervisor._tick()
+    assert not supervisor.cameras.on(lost)
+    assert supervisor.crew.workers[0] is not lost
