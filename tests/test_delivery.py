@@ -26,6 +26,7 @@ from stream.messages import CameraStatus
 from tests import rig
 from tests.events_rig import GATE, IN, OUT, Listener, Mosquitto, Stage, config
 from tests.rig import wait_for
+from tests.sightings_rig import sighting, stored
 
 STORED = Path(__file__).with_name("stored")
 ENTER = {"in": {"event": "enter"}}
@@ -145,6 +146,29 @@ def test_missed_events_outlast_restarts_and_follow_a_corrected_url(stage, keep, 
     assert ids[0].encode() not in saved.read_bytes()
 
 
+@pytest.mark.parametrize("running", [True, False])
+def test_deleting_sightings_erases_their_waiting_events(stage, keep, tmp_path, running):
+    hook, camera = keep(Listener()), 'gård "2"'
+    hook.status = 503
+    settings = {"camera": camera, "rules": ENTER, "outputs": hooks(h=hook.url)}
+    yard, saved = stage(**settings), tmp_path / "outbox.sqlite"
+    first, erased, held, last = visit(yard, 1, 2, 3, 4)
+    wait_for(lambda: last.encode() in saved.read_bytes())
+    people = [sighting(1), sighting(2, camera=camera), sighting(3, camera=camera)]
+    (store := stored(tmp_path, people)).hold([3], "a test")
+    if not running:
+        yard.events.close()
+    store.delete([1, 2, 3], "a test")
+    assert erased.encode() not in saved.read_bytes()
+    yard = yard if running else stage(**settings)
+    wait_for(lambda: len(yard.events.delivery.outbox.mailbox("webhook/h")) == 3)
+    hook.status = 200
+    wait_for(lambda: len(hook.events) == 3)
+    assert [each["id"] for each in hook.events] == [first, held, last]
+    yard.events.close()
+    assert not keep(Outbox(saved)).mailbox("webhook/h")
+
+
 def test_a_removed_webhook_loses_its_events(stage, keep):
     hook, wrong = keep(Listener()), keep(Listener())
     wrong.status = 500
@@ -161,14 +185,14 @@ def test_the_outbox_is_a_bounded_queue_through_any_restarts(tmp_path_factory, st
     path, expected = tmp_path_factory.mktemp("outbox") / "outbox.sqlite", []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(outbox, "MAX_EVENTS", 3)
-        box = Outbox(path, ["r"])
+        box = Outbox(path)
         for frame, step in enumerate([*steps, "restart"]):
             if step == "post":
                 expected = [*expected, event(frame)][-3:]
                 box.mailbox("r").post(expected[-1])
             elif step == "restart":
                 box.close()
-                box = Outbox(path, ["r"])
+                box = Outbox(path)
             elif expected:
                 box.mailbox("r").remove(box.mailbox("r").oldest(0))
                 del expected[0]
@@ -177,7 +201,7 @@ def test_the_outbox_is_a_bounded_queue_through_any_restarts(tmp_path_factory, st
 
 
 def test_the_outbox_catches_up_once_it_can_write_again(tmp_path, keep, caplog):
-    box = keep(Outbox(tmp_path / "outbox.sqlite", ["r"]))
+    box = keep(Outbox(tmp_path / "outbox.sqlite"))
     other = keep(sqlite3.connect(box.path, timeout=30))
     other.execute("BEGIN EXCLUSIVE")
     box.mailbox("r").post(event(1))
@@ -189,21 +213,19 @@ def test_the_outbox_catches_up_once_it_can_write_again(tmp_path, keep, caplog):
 
 def test_stored_samples_open_and_other_files_are_refused(tmp_path, keep):
     path = Path(shutil.copy(STORED / "outbox-1.sqlite", tmp_path))
-    with closing(Outbox(path, ["mqtt", "webhook/alarm"])) as box:
+    with closing(Outbox(path)) as box:
         assert [each.event.event for each in box.mailbox("mqtt").letters] == [
             "enter",
             "count",
             "enter",
         ]
         assert box.mailbox("webhook/alarm").oldest(0).event.upper == "red"
-    with closing(Outbox(path, ["mqtt"])) as box:  # The sample is older than any unclaimed event.
-        assert (len(box.mailbox("mqtt")), len(box.mailbox("webhook/alarm"))) == (3, 0)
     keep(sqlite3.connect(path)).execute("PRAGMA user_version = 2")
     with pytest.raises(BadInput, match="format 2"):
-        Outbox(path, [])
+        Outbox(path)
     path.write_text("not a database" * 100)
     with pytest.raises(BadInput, match="remove it"):
-        Outbox(path, [])
+        Outbox(path)
 
 
 def entities(watcher):

@@ -11,6 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nodes.config.model import Config
+from nodes.events import outbox
+from nodes.events.event import Event
+from nodes.events.outbox import Outbox
 from nodes.sightings import database, keeper, outages, writer
 from nodes.sightings.database import FILE, connect, writing
 from nodes.sightings.keeper import Keeper
@@ -212,6 +215,22 @@ def test_retention_goes_by_the_stored_policy_and_not_by_the_date(tmp_path, clock
         wait(clock, 11 * DAY_SECONDS)
         swept(kept)
     assert tracks(tmp_path) == [3, 2] and Store(tmp_path).thumbnail(1) is None
+
+
+def test_events_that_nobody_takes_expire_with_the_sightings(tmp_path, clock):
+    clock.wall = time.time()
+    with closing(Outbox(tmp_path / outbox.FILE)) as box, keeping(tmp_path) as kept:
+        event = Event(event="enter", camera="c", place="p", time=None, frame=0, pts_seconds=0)
+        box.mailbox("dead").post(event)
+        wait_for(lambda: event.id.encode() in box.path.read_bytes())
+        wait(clock, 13 * DAY_SECONDS)
+        swept(kept)
+        assert event.id.encode() in box.path.read_bytes()
+        wait(clock, 2 * DAY_SECONDS)
+        swept(kept)
+        wait(clock, 14 * DAY_SECONDS)  # What bears only a date goes by the marks, which were few.
+        wait_for(lambda: not box.mailbox("dead"))
+        assert event.id.encode() not in box.path.read_bytes()
 
 
 def test_over_the_size_the_oldest_go_but_not_the_held(tmp_path):

@@ -9,7 +9,7 @@ from nodes.config.model import Mqtt, Outputs, Webhook
 from nodes.events.courier import Courier, Receiver
 from nodes.events.event import Event
 from nodes.events.mqtt import Broker, Shown
-from nodes.events.outbox import Outbox
+from nodes.events.outbox import FILE, Outbox
 from nodes.events.webhook import Hook
 
 log = logging.getLogger(__name__)
@@ -24,11 +24,9 @@ def _receivers(outputs: Outputs) -> dict[str, Mqtt | Webhook]:
 
 
 class Delivery:
-    def __init__(
-        self, outputs: Outputs, state: Path, on_arm: Callable[[str, bool], object]
-    ) -> None:
+    def __init__(self, state: Path, on_arm: Callable[[str, bool], object]) -> None:
         self.state, self.on_arm = state, on_arm
-        self.outbox = Outbox(state / "outbox.sqlite", _receivers(outputs))
+        self.outbox = Outbox(state / FILE)
         self.settings: dict[str, Mqtt | Webhook] = {}
         self.couriers: dict[str, Courier] = {}
         """A removed receiver's stays while it winds up."""

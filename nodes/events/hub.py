@@ -28,7 +28,7 @@ class Events:
         """Called from another thread, when MQTT asks for a rule to be armed or disarmed."""
         self.scenes: dict[str, Scene] = {}
         self.latest: deque[Event] = deque(maxlen=RECENT_EVENTS)
-        self.delivery = Delivery(config.outputs, state, lambda *order: self.on_arm(*order))
+        self.delivery = Delivery(state, lambda *order: self.on_arm(*order))
         self.configure(config)
 
     def configure(self, config: Config) -> None:

@@ -1,15 +1,16 @@
 """Events that wait for their receivers.
 
 They are served from memory, so a slow or full disk delays none. A thread of its own keeps a copy
-in SQLite of whatever is still waiting, for the next start.
+in SQLite of whatever is still waiting, for the next start. What `erasure` takes out of that copy
+leaves memory too.
 """
 
 import math
 import sqlite3
 import threading
 import time
-from collections import deque
-from collections.abc import Iterable
+from collections import defaultdict, deque
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -20,12 +21,12 @@ from nodes.events.event import Event, from_json, to_json
 from nodes.logs import failed_writes
 from stream.errors import BadInput
 
-FORMAT = 1
+FILE, FORMAT = "outbox.sqlite", 1
 MAX_EVENTS = 10_000
 """For each receiver. Past it, the oldest go."""
 SAVE_SECONDS = 0.25
-UNCLAIMED_SECONDS = 14 * 86_400
-"""How long events wait for a receiver that is not configured: it may be a start without --config."""
+BUSY_SECONDS = 0.5
+"""Long enough for an erasure, and short enough for a stop."""
 
 TABLE = """
 CREATE TABLE IF NOT EXISTS letters (
@@ -80,20 +81,27 @@ class Mailbox:
         with self.changed:
             self.letters.clear()
 
+    def keep(self, numbers: Container[int], *, and_from: int) -> None:
+        with self.changed:
+            kept = [e for e in self.letters if e.number in numbers or e.number >= and_from]
+            self.letters = deque(kept, MAX_EVENTS)
+
     def since(self, number: int) -> tuple[range, list[Letter]]:
-        """The numbers of all that wait, and those letters that have `number` or a higher one."""
+        """A range with the numbers of all that wait, and the letters from `number` on."""
         with self.changed:
             newer = takewhile(lambda letter: letter.number >= number, reversed(self.letters))
-            return range(self.next_number - len(self), self.next_number), list(newer)
+            first = self.letters[0].number if self.letters else self.next_number
+            return range(first, self.next_number), list(newer)
 
 
 class Outbox:
-    def __init__(self, path: Path, receivers: Iterable[str]) -> None:
+    def __init__(self, path: Path) -> None:
         self.path = path
+        self.version: int | None = None
         try:
             path.touch(0o600)
-            self.database = sqlite3.connect(path, timeout=0.1, check_same_thread=False)
-            self.mailboxes = self._load(set(receivers))
+            self.database = sqlite3.connect(path, BUSY_SECONDS, check_same_thread=False)
+            self.mailboxes = self._load()
         except (sqlite3.Error, msgspec.DecodeError, OSError) as error:
             raise BadInput(f"cannot read {path}: {error}; restore it, or remove it") from error
         self.saved = {name: box.since(box.next_number)[0] for name, box in self.mailboxes.items()}
@@ -108,7 +116,7 @@ class Outbox:
         self.stopping.set()
         self.thread.join()
 
-    def _load(self, receivers: set[str]) -> dict[str, Mailbox]:
+    def _load(self) -> dict[str, Mailbox]:
         run = self.database.execute
         if (found := run("PRAGMA user_version").fetchone()[0]) not in (0, FORMAT):
             self.database.close()
@@ -116,18 +124,11 @@ class Outbox:
         run("PRAGMA secure_delete = ON")
         if not found:
             self.database.executescript(f"BEGIN; {TABLE}; PRAGMA user_version = {FORMAT}; COMMIT")
-        mailboxes = {}
-        with self.database:
-            for name, saved in run(
-                "SELECT receiver, max(saved) FROM letters GROUP BY 1"
-            ).fetchall():
-                if name not in receivers and time.time() - saved > UNCLAIMED_SECONDS:
-                    run("DELETE FROM letters WHERE receiver = ?", [name])
-                rows = run(
-                    "SELECT number, event FROM letters WHERE receiver = ? ORDER BY 1", [name]
-                )
-                mailboxes[name] = Mailbox(Letter(n, from_json(e), -math.inf) for n, e in rows)
-        return mailboxes
+        # Those of a receiver that is not configured wait too: it may be a start without --config.
+        letters: defaultdict[str, list[Letter]] = defaultdict(list)
+        for name, number, event in run("SELECT receiver, number, event FROM letters ORDER BY 1, 2"):
+            letters[name].append(Letter(number, from_json(event), -math.inf))
+        return {name: Mailbox(its) for name, its in letters.items()}
 
     def _run(self) -> None:
         while not self.stopping.wait(SAVE_SECONDS):
@@ -137,6 +138,7 @@ class Outbox:
 
     def _try_to_save(self) -> None:
         try:
+            self._drop_erased()
             with self.database:
                 saved = {name: self._save(name, box) for name, box in self.mailboxes.copy().items()}
             self.saved, self.is_failing = saved, False
@@ -146,6 +148,15 @@ class Outbox:
                     "cannot write %s: %s; a restart would lose its events", self.path, error
                 )
             self.is_failing = True
+
+    def _drop_erased(self) -> None:
+        run = self.database.execute
+        # It changes only when another connection has written.
+        if (version := run("PRAGMA data_version").fetchone()[0]) != self.version:
+            for name, saved in self.saved.items():
+                rows = run("SELECT number FROM letters WHERE receiver = ?", [name])
+                self.mailboxes[name].keep({number for (number,) in rows}, and_from=saved.stop)
+            self.version = version
 
     def _save(self, receiver: str, mailbox: Mailbox) -> range:
         saved = self.saved.get(receiver, range(0))

@@ -1,4 +1,7 @@
-"""The SQLite file, which the service writes while commands and the API's threads use it."""
+"""The SQLite file, which the service writes while commands and the API's threads use it.
+
+Python uses the system's SQLite, which is 3.34 on RHEL 9. So there is no RETURNING, and no `->>`.
+"""
 
 import sqlite3
 import time
@@ -90,7 +93,7 @@ def connect(state: Path, *, create: bool = False) -> Iterator[sqlite3.Connection
                 raise BadInput(f"{path} has format {found}; use the svp that wrote it")
             yield db
     except sqlite3.OperationalError as error:
-        is_busy = error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+        is_busy = error.sqlite_errorname.startswith("SQLITE_BUSY")
         cure = "a deletion may be under way" if is_busy else "check its disk and its owner"
         raise Failure(f"cannot use {path}: {error}; {cure}") from error
     except sqlite3.DatabaseError as error:

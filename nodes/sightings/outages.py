@@ -29,9 +29,7 @@ class Span:
 
 def save_span(db: sqlite3.Connection, span: Span, end_time: float) -> int:
     values = [span.id, span.camera, span.problem, span.time, end_time]
-    return db.execute("REPLACE INTO spans VALUES (?, ?, ?, ?, ?) RETURNING id", values).fetchall()[
-        0
-    ][0]
+    return db.execute("REPLACE INTO spans VALUES (?, ?, ?, ?, ?)", values).lastrowid or 0
 
 
 def find_outages(db: sqlite3.Connection, query: Query, now: float) -> list[Outage]:

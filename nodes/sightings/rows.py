@@ -18,12 +18,11 @@ INSERT = """
 INSERT INTO sightings (camera, track, time, end_time, pts_seconds, end_pts_seconds, zones, upper,
     lower, bag, dress, open, running_seconds)
 VALUES (:camera, :track, :time, :end_time, :pts_seconds, :end_pts_seconds, :zones, :upper,
-    :lower, :bag, :dress, :open, :running_seconds)
-RETURNING id, held"""
+    :lower, :bag, :dress, :open, :running_seconds)"""
 UPDATE = """
 UPDATE sightings SET (end_time, end_pts_seconds, zones, upper, lower, bag, dress, open, running_seconds)
     = (:end_time, :end_pts_seconds, :zones, :upper, :lower, :bag, :dress, :open, :running_seconds)
-WHERE id = :id RETURNING id, held"""
+WHERE id = :id"""
 SELECT = """
 SELECT sightings.*, recorder_url, sighting IS NOT NULL AS has_thumbnail
 FROM json_each(?) AS ids CROSS JOIN sightings ON sightings.id = ids.value
@@ -40,12 +39,13 @@ def save(
         "zones": json.dumps(sighting.zones),
         "running_seconds": running_seconds,
     }
-    for id, held in db.execute(UPDATE if sighting.id else INSERT, values).fetchall():
-        sighting = replace(sighting, id=id, held=bool(held))
-        catalogue.file(db, sighting)
+    written = db.execute(UPDATE if sighting.id else INSERT, values)
+    id = sighting.id or written.lastrowid or 0
+    for (held,) in db.execute("SELECT held FROM sightings WHERE id = ?", [id]).fetchall():
+        catalogue.file(db, replace(sighting, id=id, held=bool(held)))
         if jpeg:
             db.execute("REPLACE INTO thumbnails VALUES (?, ?)", [id, jpeg])
-    return sighting.id
+    return id
 
 
 def load(db: sqlite3.Connection, ids: Sequence[int]) -> list[Sighting]:

@@ -9,6 +9,7 @@ from typing import IO, TypeAlias
 
 from msgspec.structs import replace
 
+from nodes.events.erasure import erase_tracks
 from nodes.sightings import catalogue, formats, rows
 from nodes.sightings.audit import Audit
 from nodes.sightings.catalogue import Lookup
@@ -83,6 +84,8 @@ class Store:
             raise BadInput("say what to delete: a camera, a time, some other filter, or ids")
         with connect(self.state) as db:
             ids, deleted = self._begin(db, "delete", selection, who), 0
+            # First, so that after a failure the same deletion still finds them.
+            erase_tracks(self.state, [(s.camera, s.track) for s in _load(db, ids) if not s.held])
             for batch in _batches(ids):
                 with writing(db):
                     deleted += rows.remove(db, batch)

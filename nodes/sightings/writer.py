@@ -10,6 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from nodes.events.erasure import erase_before
 from nodes.logs import failed_writes
 from nodes.sightings import rows
 from nodes.sightings.audit import Audit
@@ -147,6 +148,7 @@ class Writer(threading.Thread):
         db.execute("DELETE FROM spans WHERE end_time < ?", [self.cutoff])
         Audit(self.state).prune()
         empty_journal(db)
+        erase_before(self.state, self.cutoff)
 
     def _doomed(self, db: sqlite3.Connection) -> list[int]:
         """The next few that have expired or, if the file is too large, the oldest few."""
