@@ -176,9 +176,32 @@ def test_clothing_has_three_outcomes(stage):
     events = yard.show(1, people) + yard.show(3, people | {4: (*IN, "orange")})
     assert [(e.rule, e.track, e.clothing) for e in rules(events)] == [
         ("vest", 2, "match"),
-        ("sure", 2, "match"),
         ("vest", 3, "unknown"),
+        ("sure", 2, "match"),
     ]
+
+
+@pytest.mark.parametrize("far_seconds", [0, 5])
+def test_a_rule_goes_by_the_settled_vote_and_not_by_the_first_colours(stage, far_seconds):
+    yard = stage(rules={"vest": {"event": "enter", "not_wearing": {"upper": "orange"}}})
+    yard.show(far_seconds, {1: OUT, 2: OUT})
+    assert rules(yard.show(0.8, {1: (*IN, "brown"), 2: (*IN, "orange")})) == []
+    [event] = rules(yard.show(3, {1: (*IN, "orange"), 2: (*IN, "blue")}))
+    assert (event.track, event.upper, event.clothing) == (2, "blue", "match")
+    assert event.pts_seconds == pytest.approx(far_seconds + 2.1)
+
+
+def test_a_settled_or_an_ended_track_is_judged_at_once(stage):
+    yard = stage(rules={"red": {"event": "enter", "wearing": {"upper": "red"}}})
+    yard.show(3, {1: (*OUT, "red")})
+    assert [e.track for e in rules(yard.show(0.6, {1: (*IN, "red"), 2: (*IN, "red")}))] == [1]
+    yard.events.observe(Finished(camera="yard"))
+    assert [e.track for e in rules(yard.news())] == [2]
+
+
+def test_a_count_does_not_go_off_again_when_unknown_clothes_come_into_view(stage):
+    yard = stage(rules={"reds": {"event": "count", "wearing": {"upper": "red"}}})
+    assert len(rules(yard.show(3, {1: IN}) + yard.show(5, {1: (*IN, "red")}))) == 1
 
 
 @pytest.mark.parametrize(

@@ -6,13 +6,14 @@ from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 from nodes.config.model import Rule
-from nodes.events.conditions import is_dressed_for, is_scheduled, names_clothing
+from nodes.events.conditions import clothing_keys, is_dressed_for, is_scheduled
 from nodes.events.event import Event, Verdict
 from nodes.events.moment import Moment, Walker
 from nodes.events.zone import Zone
 
 CLOTHING_SECONDS = 2.0
-"""How long a new track has to show its clothes before they are called unknown."""
+"""How long a new track has to show its clothes, and how long the vote on each then runs before a
+rule trusts it. A track's first frames are its worst: half in view, or far away."""
 
 
 class Alarm:
@@ -78,10 +79,10 @@ class Alarm:
 
     def _count(self, moment: Moment, zone: Zone) -> Iterator[Event]:
         judged = [(walker, self._judge(walker, moment)) for walker in zone.present()]
-        counted = [(w, verdict) for w, verdict in judged if verdict in ("match", "unknown")]
         # As with the zone's own count, it takes people in view to raise it.
-        seen = [verdict for walker, verdict in counted if walker.state == "visible"]
-        if len(counted) < self.rule.at_least and not zone.is_recovering(moment):
+        seen = [v for w, v in judged if v in ("match", "unknown") and w.state == "visible"]
+        may_count = sum(verdict != "no" for _, verdict in judged)
+        if may_count < self.rule.at_least and not zone.is_recovering(moment):
             self.told.clear()
         elif len(seen) >= self.rule.at_least and not self.told and self._has_cooled(moment):
             self.told.add(zone)
@@ -89,10 +90,13 @@ class Alarm:
             yield self._go_off(moment, "match" if is_sure else "unknown", count=len(seen))
 
     def _judge(self, walker: Walker, moment: Moment) -> Verdict | Literal["no", "not yet"]:
+        starts = [
+            walker.known_seconds.get(k, walker.born_seconds) for k in clothing_keys(self.rule)
+        ]
+        if walker.state != "gone" and not all(moment.is_past(s + CLOTHING_SECONDS) for s in starts):
+            return "not yet"
         if (holds := is_dressed_for(self.rule, walker.outfit)) is not None:
             return "match" if holds else "no"
-        if walker.state != "gone" and not moment.is_past(walker.born_seconds + CLOTHING_SECONDS):
-            return "not yet"
         return "unknown" if self.rule.if_unknown == "report" else "no"
 
     def _has_cooled(self, moment: Moment) -> bool:
@@ -102,7 +106,7 @@ class Alarm:
         self, moment: Moment, verdict: Verdict, who: Walker | None = None, **details: Any
     ) -> Event:
         rule, self.last_seconds = self.rule, moment.seconds
-        clothing = verdict if names_clothing(rule) else None
+        clothing = verdict if clothing_keys(rule) else None
         return moment.event(
             rule.event, rule.place, who, rule=self.name, clothing=clothing, **details
         )

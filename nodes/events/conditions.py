@@ -23,8 +23,8 @@ def is_scheduled(schedule: Sequence[Hours], local: datetime) -> bool:
     return any(map(covers, schedule))
 
 
-def names_clothing(rule: Rule) -> bool:
-    return bool(_named(rule.wearing) or _named(rule.not_wearing))
+def clothing_keys(rule: Rule) -> set[str]:
+    return _named(rule.wearing).keys() | _named(rule.not_wearing).keys()
 
 
 def is_dressed_for(rule: Rule, outfit: Outfit) -> bool | None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from nodes.clothing import Outfit
+from nodes.config.model import Clothing
 from nodes.events.event import Event, Kind
 from nodes.places import Point, feet
 from stream.results import Person, Result
@@ -11,6 +12,7 @@ from stream.results import Person, Result
 MARGIN = 0.05
 """Of a person's height. Feet this near a border may only be a box that trembles."""
 ROUNDING_SECONDS = 1e-6
+ASKED = Clothing.model_fields.keys()
 
 
 @dataclass(eq=False)
@@ -24,12 +26,17 @@ class Walker:
     margin: float = 0
     state: Literal["visible", "hidden", "gone"] = "visible"
     outfit: Outfit = field(default_factory=Outfit)
+    known_seconds: dict[str, float] = field(default_factory=dict)
+    """When each thing that a rule can ask of the outfit first had an answer."""
 
     def see(self, person: Person, result: Result, seconds: float) -> None:
         self.state, self.seen_seconds = "visible", seconds
         self.feet = feet(person.box, result.width, result.height)
         self.margin = MARGIN * (person.box[3] - person.box[1]) / result.height
         self.outfit.add(person)
+        for key in ASKED - self.known_seconds.keys():
+            if getattr(self.outfit, key) is not None:
+                self.known_seconds[key] = seconds
 
 
 @dataclass(frozen=True)
@@ -49,13 +56,7 @@ class Moment:
 
     def event(self, kind: Kind, place: str, who: Walker | None = None, **fields: Any) -> Event:
         if who:
-            worn = who.outfit
-            fields |= {
-                "track": who.track,
-                "upper": worn.upper,
-                "lower": worn.lower,
-                "bag": worn.bag,
-            }
+            fields |= {"track": who.track} | {key: getattr(who.outfit, key) for key in ASKED}
         return Event(
             event=kind,
             camera=self.result.camera,
