@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from engines.arrays import Size
+from engines.geometry import crop
 from engines.namer import is_monochrome
 from engines.weights import Weights
 from nodes.detect import DEFAULT_PIXELS, DEFAULT_THRESHOLD, Detections
@@ -130,6 +131,22 @@ def test_a_thumbnail_has_its_head_blurred_and_is_sent_once(play):
         )
         assert views.thumbnails() == []
     assert sharpness["blurred"] < 0.25 * sharpness["clear"]
+
+
+def test_a_thumbnail_is_cut_from_the_planes_and_shows_nothing_that_is_redacted(play):
+    clear, redacted = (
+        play(rig.demo_pictures()[:8], thumbnails="clear", redact=redact)
+        for redact in ("none", "people")
+    )
+    pairs = list(zip(clear.thumbnails(), redacted.thumbnails(), strict=True))
+    assert pairs and "rgb" not in vars(redacted.parsed.frame.image)
+    for parse, pair in zip(clear.parsed.parses, pairs, strict=True):
+        shown, hidden = (decoded(each.jpeg)[..., ::-1] for each in pair)
+        region = parse.crop.region.clip(0, (448, 256) * 2)
+        expected = crop(clear.parsed.frame.picture, region, Size(*shown.shape[:2]))
+        assert cv2.absdiff(shown, expected).mean() < 8
+        whole = (0, 0, *shown.shape[1::-1])
+        assert detail(hidden, whole) < 0.15 * detail(shown, whole)
 
 
 def test_previews_are_made_only_while_someone_watches(play):

@@ -1,21 +1,26 @@
 """Every picture that leaves a worker starts here, so that none can skip its redaction."""
 
 import time
+from collections.abc import Iterable, Iterator
 
 import cv2
 import numpy as np
 
-from engines.arrays import Picture, Size
+from engines.arrays import Box, Picture, Raster, Size
+from engines.backends.host import cut
 from engines.geometry import areas, intersections
 from nodes.paint import overlay
 from nodes.redact import Cover, Redactor, is_sure, suspects
 from nodes.svp import Parse
 from nodes.worker.pipeline import Parsed
 from stream.clock import RateLimit
+from stream.frames import Frame
 from stream.messages import Preview, StartCamera, Thumbnail
 
 WATCH_SECONDS, PREVIEWS_PER_SECOND = 3, 10
 THUMBNAIL_HEIGHT = 160
+BLUR_HEIGHT = 240
+"""A blur keeps no more of a whole picture than of a copy this tall."""
 BETTER = 1.25
 """How much better than a track's last thumbnail the next must be."""
 FORGET_SECONDS = 30
@@ -26,11 +31,44 @@ def jpeg(picture: Picture) -> bytes:
     return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
 
 
+def times(sides: Iterable[float], scale: float) -> Size:
+    return Size(*(max(round(side * scale), 1) for side in sides))
+
+
 def scaled(picture: Picture, scale: float) -> Picture:
-    size = Size(*(max(round(side * scale), 1) for side in picture.shape[:2]))
+    size = times(picture.shape[:2], scale)
     return cv2.resize(
         picture, size[::-1], interpolation=cv2.INTER_AREA if scale < 0.5 else cv2.INTER_LINEAR
     )
+
+
+def raster_of(frame: Frame) -> Raster:
+    """In this process's memory and, unless it was decoded on a GPU, not converted to RGB."""
+    image = frame.image
+    if image.on_gpu:
+        return Raster.of(frame.picture)
+    return Raster(image.planes, Size(*image.size), image.to_rgb)
+
+
+def cut_out(raster: Raster, regions: list[Box], covers: list[Cover]) -> Iterator[Picture]:
+    """A thumbnail of each region, blurred under any of the covers."""
+    if covers:
+        grid = np.any([cover.grid for cover in covers], axis=0)
+        mask = Raster((grid * np.uint8(255),), raster.size)
+        shrink = min(BLUR_HEIGHT / raster.size.height, 1)
+        all_over = Cover(np.ones_like(grid), shrink * max(cover.tallest for cover in covers))
+        whole = cut(raster, np.array(raster.extent), times(raster.size, shrink))
+        blurred = Raster((all_over.blur(whole),), raster.size)
+    for overhanging in regions:
+        region = overhanging.clip(0, raster.extent[2:] * 2)
+        sides = (region[2:] - region[:2])[::-1].clip(1).tolist()
+        # Sampling skips pixels, so the last halving is left to an average.
+        picture = cut(raster, region, times(sides, min(2 * THUMBNAIL_HEIGHT / max(sides), 1)))
+        picture = scaled(picture, min(THUMBNAIL_HEIGHT / max(picture.shape[:2]), 1))
+        if covers:
+            size = Size(*picture.shape[:2])
+            cv2.copyTo(cut(blurred, region, size), cut(mask, region, size), picture)
+        yield picture
 
 
 class Views:
@@ -80,19 +118,16 @@ class Views:
     def thumbnails(self) -> list[Thumbnail]:
         if self.thumbnail_style == "none" or not (better := self._better()):
             return []
-        picture = self.picture()
+        parsed, covers = self.parsed, [self.cover] if self.cover else []
+        raster = raster_of(parsed.frame)
         if self.thumbnail_style == "blurred":  # Everyone's head, since others may be in the crop.
-            picture = Cover.of(
-                suspects(self.parsed.parses, self.parsed.detections, "heads"),
-                Size(*picture.shape[:2]),
-            ).blur(picture)
-        thumbnails = []
-        for parse in better:
-            left, top, right, bottom = parse.crop.region.clip(0).astype(int)
-            cut = picture[top : bottom + 1, left : right + 1]
-            small = scaled(cut, min(THUMBNAIL_HEIGHT / max(cut.shape[:2]), 1))
-            thumbnails.append(Thumbnail(self.camera, parse.crop.person.track, jpeg(small)))
-        return thumbnails
+            heads = suspects(parsed.parses, parsed.detections, "heads")
+            covers.append(Cover.of(heads, raster.size))
+        regions = [parse.crop.region for parse in better]
+        return [
+            Thumbnail(self.camera, parse.crop.person.track, jpeg(picture))
+            for parse, picture in zip(better, cut_out(raster, regions, covers), strict=True)
+        ]
 
     def _better(self) -> list[Parse]:
         """A person is shown best when they are near, surely detected, and overlap nobody."""
