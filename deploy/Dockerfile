@@ -22,9 +22,11 @@ FROM python:3.11-slim-bookworm AS runtime
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /var/cache/svp-stream svp \
     && install --directory --owner svp --group svp --mode 700 /var/lib/svp-stream /var/cache/svp-stream
 # The default state folder is then /var/lib/svp-stream, for `svp search` as well.
+# A deletion copies the sightings to SQLite's temporary folder, and /tmp may be memory.
 ENV PATH=/opt/svp-stream/bin:$PATH \
     XDG_STATE_HOME=/var/lib \
     XDG_CACHE_HOME=/var/cache \
+    SQLITE_TMPDIR=/var/cache/svp-stream \
     HF_HOME=/var/cache/svp-stream/huggingface
 USER 10001:10001
 VOLUME ["/var/lib/svp-stream", "/var/cache/svp-stream"]

@@ -6,6 +6,7 @@ x-confined: &confined
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+  ulimits: {core: 0} # A core dump would hold pictures and passwords.
   logging:
     driver: local # It rotates; Docker's default does not.
 
