@@ -24,6 +24,8 @@ CONNECT_SECONDS = 4
 SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_AUTO_CONNECT": "0",
+    # Under `uv run`, it would start each actor with uv too, and not in the machine's own Python.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
 """Ray reads these as it is imported."""
 DEFAULTS = {
