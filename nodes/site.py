@@ -62,10 +62,6 @@ class Site:
     def reload(self) -> None:
         with self.turn:
             file = self.options.read()
-            if (path := self.options.config) and not path.stat().st_size:
-                raise BadInput(
-                    f"{path} is empty, as after a failed copy; write {{}} if you mean it"
-                )
             check_listen(self.options.listen, file.access)
             for name, camera in file.cameras.items():
                 if camera.source.kind == "loop" and camera != self.file.cameras.get(name):

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import socket
 import ssl
 import subprocess
 import sys
@@ -161,6 +162,20 @@ def test_a_public_address_needs_a_lock(host):
     check_publish(f"tcp://{host}:9781", Access(curve={"secret_key": secret, "clients": [public]}))
 
 
+def test_the_feed_takes_no_other_port_file_or_socket_than_a_free_one(tmp_path):
+    with pytest.raises(BadInput, match="tcp://HOST:PORT"):
+        check_publish("tcp://127.0.0.1:70000", Access())
+    (tmp_path / "file").write_text("precious")
+    with closing(Feed(f"ipc://{tmp_path}/feed")):
+        for name in ("file", "feed"):
+            with pytest.raises(BadInput, match="in use"):
+                check_publish(f"ipc://{tmp_path}/{name}", Access())
+    with socket.socket(socket.AF_UNIX) as crashed:
+        crashed.bind(f"{tmp_path}/stale")
+    for name in ("feed", "stale", "new"):
+        check_publish(f"ipc://{tmp_path}/{name}", Access())
+
+
 @pytest.mark.parametrize(
     ("option", "address"), [("--listen", "192.0.2.1:9780"), ("--publish", "tcp://192.0.2.1:9781")]
 )
@@ -203,8 +218,8 @@ def test_curve_admits_only_listed_subscribers():
             assert friend.recv_multipart() == [b"events/door/", b"{}"]
             assert not stranger.poll(0) and not bare.poll(0)
         finally:
-            for socket in (refusals, *subscribers):
-                socket.close(0)
+            for each in (refusals, *subscribers):
+                each.close(0)
 
 
 def test_a_plain_run_of_a_file_loads_nothing_that_it_does_not_use(clip):

@@ -110,6 +110,22 @@ def test_an_accent_may_be_spelt_either_way(read):
     assert config.rules["no vest"].place == "süd"
 
 
+def test_a_name_pasted_from_a_page_is_the_one_typed(read):
+    assert read(EXAMPLE.replace("place: loading bay", "place: loading\xa0bay")) == read(EXAMPLE)
+
+
+@pytest.mark.parametrize(
+    ("keys", "address"),
+    [
+        ("host: a.test", ("a.test", 1883)),
+        ("host: '::1', tls: true", ("::1", 8883)),
+        ("host: 127.0.0.1, tls: true, port: 1883", ("127.0.0.1", 1883)),
+    ],
+)
+def test_a_brokers_usual_port_follows_tls(read, keys, address):
+    assert read(f"outputs:\n  mqtt: {{{keys}}}").outputs.mqtt.address == address
+
+
 def test_hours_as_people_write_them(read):
     rule = read(EXAMPLE.replace("06:00", "6:00").replace("18:00", "24:00")).rules["no vest"]
     assert (rule.schedule[0].start, rule.schedule[0].end) == (time(6), time(0))
@@ -147,6 +163,13 @@ BOMB = "a: &a [1,1,1,1,1,1,1,1,1]\n" + "".join(
         (EXAMPLE.replace("upper: orange", "uper: orange"), "line 17: .* did you mean 'upper'"),
         (EXAMPLE.replace("start: 06", "strat: 06"), "line 20: .* did you mean 'start'"),
         ("outputs:\n  webhooks: {a: {url: 'http://x:hunter2/'}}", "line 2: .* host and port"),
+        (EXAMPLE.replace("cooldown_seconds", "seconds"), "line 13: .* only for the event dwell"),
+        (EXAMPLE.replace("mon, tue, wed, thu, fri", ""), "line 20: .* at least 1 item"),
+        ("outputs:\n  mqtt: {host: 'mqtt://me:hunter2@x'}", "line 2: .* without a scheme"),
+        ("outputs:\n  mqtt: {host: x, password: hunter2}", "line 2: .* add user"),
+        ("access:\n  hosts: ['svp.test:443']", "line 2: .* or port"),
+        ("timezone:\xa0UTC\ncameras:", "no-break spaces"),
+        ("", "is empty"),
         ("timezone: Mars/Olympus", "line 1: timezone"),
         ("timezone: Europe", "line 1: timezone"),
         ("access:\n  admin_tokens: [hunter2]", "line 2: .* 16 to 512"),

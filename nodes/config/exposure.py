@@ -1,17 +1,25 @@
 """Nothing is served beyond this machine without a lock on it."""
 
+import socket
+from contextlib import suppress
 from ipaddress import ip_address
+from pathlib import Path
 
 from nodes.config.model import Access
 from nodes.config.options import TOKEN_VARIABLE
 from stream.errors import BadInput
 
 
+def _split(address: str) -> tuple[str, int] | None:
+    host, _, port = address.rpartition(":")
+    is_valid = host and "/" not in host and port.isdecimal() and int(port) < 65536
+    return (host.strip("[]"), int(port)) if is_valid else None
+
+
 def split_address(listen: str) -> tuple[str, int]:
-    host, _, port = listen.rpartition(":")
-    if not (host and "/" not in host and port.isdecimal() and int(port) < 65536):
+    if not (address := _split(listen)):
         raise BadInput(f"cannot listen on {listen}: write it as HOST:PORT, such as 127.0.0.1:9780")
-    return host.strip("[]"), int(port)
+    return address
 
 
 def is_loopback(host: str) -> bool:
@@ -30,14 +38,28 @@ def check_listen(listen: str | None, access: Access) -> None:
 
 
 def check_publish(publish: str | None, access: Access) -> None:
-    if not publish or publish.startswith("ipc://"):
+    if not publish:
         return
-    # CURVE does not cover ZeroMQ's other transports.
-    if not publish.startswith("tcp://"):
+    if publish.startswith("ipc://"):
+        _check_vacant(publish)
+        return
+    # CURVE does not cover ZeroMQ's other transports. And it would take port 70000 for 4464.
+    if not publish.startswith("tcp://") or not (address := _split(publish.removeprefix("tcp://"))):
         raise BadInput(f"cannot publish on {publish}: write it as tcp://HOST:PORT or ipc://PATH")
-    host = publish.removeprefix("tcp://").rpartition(":")[0].strip("[]")
-    if not is_loopback(host) and not access.curve:
+    if not is_loopback(address[0]) and not access.curve:
         raise BadInput(
             f"other machines could reach {publish}, so it needs CURVE keys; "
             "set access.curve in the configuration, or publish on tcp://127.0.0.1:PORT"
         )
+
+
+def _check_vacant(publish: str) -> None:
+    """ZeroMQ deletes whatever is at the path, a file or another service's socket."""
+    path = Path(publish.removeprefix("ipc://"))
+    with (
+        suppress(OSError),
+        socket.socket(socket.AF_UNIX) as probe,
+    ):  # Binding will say what is wrong.
+        probe.settimeout(1)
+        if path.exists() and (not path.is_socket() or probe.connect_ex(str(path)) == 0):
+            raise BadInput(f"cannot publish on {publish}: that path is in use; choose another")

@@ -135,6 +135,8 @@ def read_config(path: Path) -> Config:
             text = file.read(MAX_BYTES + 1)
         if len(text) > MAX_BYTES:
             raise BadInput(f"{path} is over {MAX_BYTES >> 20} MB, which no configuration needs")
+        if not text:
+            raise BadInput(f"{path} is empty, as after a failed copy; write {{}} if you mean it")
         root = yaml.compose(text, yaml.BaseLoader)
         config = validate((root and document.plain(root)) or {}, path.parent)
         for fault in loose_rules(config):
@@ -144,7 +146,7 @@ def read_config(path: Path) -> Config:
     except yaml.MarkedYAMLError as error:
         # Its own text quotes the line, which may hold a password.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        cure = "indent with spaces, and put text with special characters in single quotes"
+        cure = "replace tabs and no-break spaces, and put special characters in single quotes"
         raise BadInput(f"{path}, line {line}: this is not valid YAML; {cure}") from None
     except yaml.YAMLError:
         raise BadInput(f"{path} is not text in UTF-8 or UTF-16; save it as UTF-8") from None

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from datetime import time
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias, get_args
 from unicodedata import normalize
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
@@ -39,8 +39,8 @@ def _check_name(name: str, info: ValidationInfo) -> str:
         or re.search("[\ud800-\udfff]", name)
     ):
         raise ValueError("a name is 1 to 200 bytes of text")
-    # In a file, text pasted from elsewhere may spell an accent in another way.
-    return normalize("NFC", name) if info.context else name
+    # In a file, text pasted from elsewhere may spell an accent or a space in another way.
+    return normalize("NFC", name).replace("\N{NO-BREAK SPACE}", " ") if info.context else name
 
 
 def _beside_file(path: Path, info: ValidationInfo) -> Path:
@@ -87,6 +87,13 @@ def _check_address(url: SecretStr) -> SecretStr:
     raise ValueError("it has no valid host and port")
 
 
+def _check_host(host: str) -> str:
+    """A URL would never connect or match, and its password would be logged."""
+    if not re.fullmatch(r"[\w.-]+|[\da-fA-F.]*(:[\da-fA-F.]*){2,}(%\w+)?", host):
+        raise ValueError("give only a host's name or address, without a scheme, user or port")
+    return host
+
+
 def _check_line(ends: tuple[Any, Any]) -> tuple[Any, Any]:
     if ends[0] == ends[1]:
         raise ValueError("a line needs two different points")
@@ -113,6 +120,7 @@ def _check_local_time(moment: time) -> time:
 
 
 Name: TypeAlias = Annotated[str, AfterValidator(_check_name)]
+Host: TypeAlias = Annotated[str, AfterValidator(_check_host)]
 Secret: TypeAlias = Annotated[SecretStr, BeforeValidator(_read_secret)]
 Token: TypeAlias = Annotated[Secret, AfterValidator(_check_token)]
 LocalPath: TypeAlias = Annotated[Path, AfterValidator(_beside_file)]
@@ -227,7 +235,7 @@ class Clothing(Section):
 
 
 class Hours(Section):
-    days: list[Day] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
+    days: list[Day] = Field(default=list(get_args(Day)), min_length=1)
     """The days on which the span starts."""
     start: LocalTime = time(0)
     """Local time, such as 18:00."""
@@ -261,12 +269,20 @@ class Rule(Section):
     armed: bool = True
     """A rule that is not armed stays quiet."""
 
+    @model_validator(mode="after")
+    def _check(self, info: ValidationInfo) -> Self:
+        """Only in the file: the API's replies hold every key, and may be sent back."""
+        for key, event in {"seconds": "dwell", "at_least": "count", "direction": "cross"}.items():
+            if info.context and key in self.model_fields_set and self.event != event:
+                raise ValueError(f"{key} is only for the event {event}; remove it, or use that")
+        return self
+
 
 class Mqtt(Section):
-    host: str
+    host: Host
     """The broker."""
-    port: int = Field(default=1883, gt=0, lt=65536)
-    """The broker's port."""
+    port: int | None = Field(default=None, gt=0, lt=65536)
+    """The broker's port. The default is 1883, or 8883 with TLS."""
     user: Secret | None = None
     """The user at the broker."""
     password: Secret | None = None
@@ -277,6 +293,16 @@ class Mqtt(Section):
     """The first level of every topic."""
     home_assistant: bool = True
     """Announce zones, lines and rules to Home Assistant."""
+
+    @property
+    def address(self) -> tuple[str, int]:
+        return self.host, self.port or (8883 if self.tls else 1883)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.password and not self.user:
+            raise ValueError("MQTT sends no password without a user; add user")
+        return self
 
 
 class Webhook(Section):
@@ -330,7 +356,7 @@ class Access(Section):
     """Tokens that may watch, search and scrape."""
     metrics_tokens: list[Token] = []
     """Tokens that may only scrape."""
-    hosts: list[str] = []
+    hosts: list[Host] = []
     """Host names, besides loopback's and IP addresses, that the console is reached by."""
     tls: Tls | None = None
     """Serve HTTPS."""

@@ -38,7 +38,7 @@ class Delivery:
         before, self.settings = self.settings, _receivers(outputs)
         if self.broker and self.broker.settings != outputs.mqtt:
             old, new = self.broker.settings, outputs.mqtt
-            self.broker.is_retired = new is None or (new.host, new.port) != (old.host, old.port)
+            self.broker.is_retired = new is None or new.address != old.address
             self.broker = None
         for name, settings in before.items():
             if settings != self.settings.get(name):

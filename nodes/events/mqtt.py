@@ -50,7 +50,7 @@ class Connection:
             client.username_pw_set(settings.user.get_secret_value(), password)
         if settings.tls:
             client.tls_set_context()
-        client.connect(settings.host, settings.port, KEEPALIVE_SECONDS)
+        client.connect(*settings.address, KEEPALIVE_SECONDS)
         self._until(client.is_connected)
         client.subscribe(topics.switches, qos=1)
 
@@ -88,7 +88,7 @@ class Broker:
         self, settings: Mqtt, shown: Shown, state: Path, on_arm: Callable[[str, bool], object]
     ) -> None:
         self.settings, self.state, self.on_arm = settings, state, on_arm
-        self.address = f"{settings.host}:{settings.port}"
+        self.address = "{}:{}".format(*settings.address)
         self.label, self.topics = f"MQTT broker {self.address}", Topics(settings.prefix)
         self.connection: Connection | None = None
         self.shown = shown
