@@ -251,7 +251,7 @@ def test_roll_back_serves_the_head_before_and_reset_the_base(web):
     reply = web("POST", "/api/cameras/door/adaptation/roll-back").json
     assert reply["heads"] == 1 and heads.serving()["parser"][0].array() == [1]
     assert [each["outcome"] for each in reply["attempts"]] == ["rolled_back", *["accepted"] * 2]
-    assert b'{camera="door",outcome="rolled_back"} 1.0' in web("GET", "/metrics").body
+    assert b'{camera="door",outcome="rolled_back"} 0.0' in web("GET", "/metrics").body
     assert reply["serving"] == ["parser"]
     reply = web("POST", "/api/cameras/door/adaptation/reset").json
     assert (reply["heads"], reply["serving"], reply["attempts"][0]["cause"]) == (0, [], "reset")

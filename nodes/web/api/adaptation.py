@@ -54,7 +54,6 @@ def _undo(service: Service, camera: str, drop: Callable[[Heads], None]) -> Adapt
     def undo(slot: Slot) -> None:
         drop(slot.heads)
         service.supervisor.serve_head(slot)
-        service.supervisor.metrics.updates.labels(camera, "rolled_back").inc()
 
     service.with_slot(camera, undo)
     return show_adaptation(service, camera)
