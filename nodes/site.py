@@ -10,9 +10,9 @@ from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nodes.config.checks import Misplaced, loose_rules
 from nodes.config.edits import Edit, Fields, edits_between, fields_of, merge, put, with_fields
 from nodes.config.exposure import check_listen
-from nodes.config.file import Misplaced, loose_rules
 from nodes.config.model import Config
 from nodes.config.options import Options
 from nodes.state.folder import Stored

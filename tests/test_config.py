@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nodes.config.checks import models_in, validate
 from nodes.config.edits import edits_between, merge, put
-from nodes.config.file import models_in, read_config, validate
+from nodes.config.file import read_config
 from nodes.config.model import Config
 from nodes.config.options import Options
 from nodes.site import Site

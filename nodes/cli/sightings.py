@@ -1,7 +1,9 @@
-"""The commands that work on stored sightings. Their filters reach the work in `context.params`."""
+"""The commands that work on stored sightings."""
 
+from collections.abc import Callable
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 import typer
 from typer import Argument, Context, Option
@@ -17,14 +19,36 @@ State = Annotated[
 Ids = Annotated[
     list[int] | None, Argument(metavar="[ID]...", help="From svp search, instead of filters.")
 ]
-Camera = Annotated[str | None, Option(metavar="NAME", help="Seen by this camera.")]
-Zone = Annotated[str | None, Option(metavar="NAME", help="Stood in this zone.")]
-Since = Annotated[str | None, Option(metavar="TIME", help=f"Such as {TIMES}.")]
-Until = Annotated[str | None, Option(metavar="TIME", help="As --since. A day counts in full.")]
-Upper = Annotated[str | None, Option(metavar="COLOUR", help=f"Of the top: {', '.join(COLOURS)}.")]
-Lower = Annotated[str | None, Option(metavar="COLOUR", help="Of the trousers, skirt or dress.")]
-Bag = Annotated[bool | None, Option("--bag/--no-bag", help="With a bag, or without.")]
-Held = Annotated[bool, Option("--held", help="Only those on hold.")]
+FILTERS = {
+    "upper": Annotated[
+        str | None, Option(metavar="COLOUR", help=f"Of the top: {', '.join(COLOURS)}.")
+    ],
+    "lower": Annotated[
+        str | None, Option(metavar="COLOUR", help="Of the trousers, skirt or dress.")
+    ],
+    "bag": Annotated[bool | None, Option("--bag/--no-bag", help="With a bag, or without.")],
+    "camera": Annotated[str | None, Option(metavar="NAME", help="Seen by this camera.")],
+    "zone": Annotated[str | None, Option(metavar="NAME", help="Stood in this zone.")],
+    "since": Annotated[str | None, Option(metavar="TIME", help=f"Such as {TIMES}.")],
+    "until": Annotated[
+        str | None, Option(metavar="TIME", help="As --since. A day counts in full.")
+    ],
+    "held": Annotated[bool | None, Option("--held", help="Only those on hold.")],
+}
+
+C = TypeVar("C", bound=Callable[..., None])
+
+
+def filtered(command: C) -> C:
+    """Shows typer an option for each filter, in the place of the command's `**filters`."""
+    *own, _ = signature(command).parameters.values()
+    added = [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=option)
+        for name, option in FILTERS.items()
+    ]
+    command.__signature__ = Signature([*own, *added])  # type: ignore[attr-defined]
+    return command
+
 
 app = typer.Typer()
 group = typer.Typer(help="Hold, export and delete sightings.", no_args_is_help=True)
@@ -32,17 +56,9 @@ app.add_typer(group, name="sightings")
 
 
 @app.command()
+@filtered
 def search(
-    context: Context,
     state: State = None,
-    upper: Upper = None,
-    lower: Lower = None,
-    bag: Bag = None,
-    camera: Camera = None,
-    zone: Zone = None,
-    since: Since = None,
-    until: Until = None,
-    held: Held = False,
     limit: Annotated[
         int | None,
         Option(metavar="N", help="The newest N. The default is 100; for JSON and CSV, 100000."),
@@ -53,74 +69,56 @@ def search(
         Path | None, Option(metavar="FILE", help="Also write the thumbnails as one JPEG or PNG.")
     ] = None,
     overwrite: Overwrite = False,
+    **filters: Any,
 ) -> None:
     """Find people by clothing, camera, zone and time."""
     from nodes.commands.search import search
 
-    search(state, context.params, json=json, csv=csv, sheet=sheet, overwrite=overwrite)
+    search(state, filters | {"limit": limit}, json=json, csv=csv, sheet=sheet, overwrite=overwrite)
 
 
 @group.command("release", help="End a hold, so that retention and deletion apply again.")
 @group.command("hold", help="Keep sightings from retention and deletion.")
+@filtered
 def hold(
     context: Context,
     ids: Ids = None,
     state: State = None,
-    upper: Upper = None,
-    lower: Lower = None,
-    bag: Bag = None,
-    camera: Camera = None,
-    zone: Zone = None,
-    since: Since = None,
-    until: Until = None,
-    held: Held = False,
+    **filters: Any,
 ) -> None:
     from nodes.commands.sightings import hold, selection
 
-    hold(state, selection(ids, context.params), held=context.info_name == "hold")
+    hold(state, selection(ids, filters), held=context.info_name == "hold")
 
 
 @group.command()
+@filtered
 def export(
-    context: Context,
     out: Annotated[Path, Option(metavar="FILE", help="The ZIP archive to write.")],
     ids: Ids = None,
     state: State = None,
-    upper: Upper = None,
-    lower: Lower = None,
-    bag: Bag = None,
-    camera: Camera = None,
-    zone: Zone = None,
-    since: Since = None,
-    until: Until = None,
-    held: Held = False,
     overwrite: Overwrite = False,
+    **filters: Any,
 ) -> None:
     """Write sightings and their thumbnails to an archive."""
     from nodes.commands.sightings import export, selection
 
-    export(state, selection(ids, context.params, everything=True), out, overwrite=overwrite)
+    export(state, selection(ids, filters, everything=True), out, overwrite=overwrite)
 
 
 @group.command()
+@filtered
 def delete(
-    context: Context,
     ids: Ids = None,
     state: State = None,
-    upper: Upper = None,
-    lower: Lower = None,
-    bag: Bag = None,
-    camera: Camera = None,
-    zone: Zone = None,
-    since: Since = None,
-    until: Until = None,
     everything: Annotated[bool, Option("--all", help="Allow it without any filter.")] = False,
     yes: Annotated[bool, Option("--yes", help="Do not ask first.")] = False,
+    **filters: Any,
 ) -> None:
     """Erase sightings and their thumbnails, except those on hold."""
     from nodes.commands.sightings import delete, selection
 
-    delete(state, selection(ids, context.params, everything=everything), ask=not yes)
+    delete(state, selection(ids, filters, everything=everything), ask=not yes)
 
 
 @group.command()

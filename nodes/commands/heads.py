@@ -7,9 +7,9 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import msgspec
-import typer
 
 from engines.weights import SHIPPED, Weights
+from nodes.commands.consent import ask_to_erase
 from nodes.machine import default_state_folder
 from nodes.sightings.formats import local, printable
 from nodes.state.folder import locked
@@ -40,10 +40,8 @@ def changing(state: Path | None, camera: str, weights: Path | None = None) -> It
 
 def reset(state: Path | None, camera: str, *, ask: bool) -> None:
     with changing(state, camera) as heads:
-        if ask and not sys.stdin.isatty():
-            raise BadInput(f"this would erase all that {camera!r} has learnt; add --yes")
         if ask:
-            typer.confirm(f"Erase all that {camera!r} has learnt?", abort=True)
+            ask_to_erase(f"all that {camera!r} has learnt")
         heads.reset()
 
 

@@ -3,14 +3,12 @@
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import track
-
 from engines.backends import open_backend
 from engines.parts import PALETTE
 from engines.weights import SHIPPED, Weights
 from nodes import machine
 from nodes.out import keep_inputs, prepare
+from nodes.progress import progress
 from nodes.stills import StillParser
 from stream.errors import BadInput, Failure
 from stream.names import distinct
@@ -46,17 +44,8 @@ def parse(
             raise Failure(f"cannot write {output}: {str(error.strerror).lower()}") from error
         return None
 
-    console = Console(stderr=True)
     with ThreadPoolExecutor(threads) as pool:
-        done = pool.map(label, images, outputs)
-        shown = track(
-            done,
-            "Parsing",
-            len(images),
-            console=console,
-            transient=True,
-            disable=not console.is_terminal,
-        )
-        problems = list(filter(None, shown))
+        done = progress(pool.map(label, images, outputs), "Parsing", len(images))
+        problems = list(filter(None, done))
     if problems:
         raise BadInput("\n".join(problems))

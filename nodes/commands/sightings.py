@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import typer
-
-from nodes.commands.search import open_store, private_file, read_query, who
+from nodes.commands.consent import ask_to_erase
+from nodes.commands.private import private_file
+from nodes.commands.query import open_store, read_query, who
 from nodes.sightings.notes import counted
 from nodes.sightings.store import Selection
 from stream.errors import BadInput
@@ -39,9 +39,7 @@ def export(state: Path | None, chosen: Selection, out: Path, *, overwrite: bool)
 def delete(state: Path | None, chosen: Selection, *, ask: bool) -> None:
     store = open_store(state)
     if ask and (count := store.count(chosen)):
-        if not sys.stdin.isatty():
-            raise BadInput(f"this would erase up to {counted(count)} for good; add --yes")
-        typer.confirm(f"Erase up to {counted(count)} for good?", abort=True)
+        ask_to_erase(f"up to {counted(count)} for good")
     done = store.delete(chosen, who(), everything=True)
     print(f"Deleted {counted(done.deleted)}.")
     if done.held:

@@ -1,4 +1,4 @@
-"""`svp train`: a frame to label, weights from the labels, and the rebuild of the shipped ones."""
+"""`svp train`: weights from a user's videos and their labels."""
 
 import hashlib
 import logging

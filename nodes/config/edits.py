@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import msgspec
 from pydantic import BaseModel, SecretStr
 
-from nodes.config.file import Misplaced, loose_rules, validate
+from nodes.config.checks import Misplaced, loose_rules, validate
 from nodes.config.model import Config
 from stream.source import parse_source
 

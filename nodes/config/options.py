@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
-from nodes.config.file import Misplaced, read_config, validate
+from nodes.config.checks import Misplaced, validate
+from nodes.config.file import read_config
 from nodes.config.model import DEFAULT_LISTEN, DEFAULT_PUBLISH, MAX_CAMERAS, Config
 from nodes.machine import default_state_folder
 from stream.errors import BadInput

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nodes.config.file import nearest
+from nodes.config.checks import nearest
 from nodes.sightings.formats import local, printable
 from nodes.sightings.query import Answer, Query
 

@@ -9,7 +9,7 @@ import msgspec
 from aiohttp import web
 from pydantic import TypeAdapter
 
-from nodes.config.file import models_in
+from nodes.config.checks import models_in
 from nodes.web.routes import Route
 
 REFERENCE = "#/components/schemas/{model}"

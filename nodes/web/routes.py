@@ -13,7 +13,7 @@ import msgspec
 from aiohttp import web
 from pydantic import TypeAdapter, ValidationError
 
-from nodes.config.file import explain, nearest
+from nodes.config.checks import explain, nearest
 from nodes.config.model import Role
 from stream.errors import BadInput
 
