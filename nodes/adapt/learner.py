@@ -1,25 +1,29 @@
 """One camera's adaptation: samples in, and every so often a verdict on each network's head."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from engines.adaptnet.boxes import DOUBTFUL, BoxCourse
+from engines.adaptnet.boxes import DOUBTFUL, KEPT_FRAMES, BoxCourse
 from engines.adaptnet.gate import Course, Layers, Outcome, Roles, Verdict, judge
-from engines.adaptnet.outlines import OutlineCourse
+from engines.adaptnet.outlines import HELD_OUT_CROPS, QUEUES, OutlineCourse
 from engines.adaptnet.tuning import training_device
+from engines.geometry import MEDIUM
 from engines.networks import trained
 from engines.networks.detector import Detector
 from engines.networks.parser import Parser
 from engines.weights import Weights
+from nodes.adapt.shelf import Shelf
 from nodes.adapt.teacher import Teacher
 from nodes.detect import sift
 from stream.messages import Head, Network, Packed, Sample, SampledFrame, Update
 
 SAMPLES_AN_UPDATE = 6
 """For a file, the paper's tau_b of 30 frames."""
+KEPT_CROPS = HELD_OUT_CROPS + QUEUES.long_term_frames + QUEUES.short_term_frames
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,10 @@ class Learner:
         self.shelved: dict[Network, Layers] = {}
         """What served before the scene changed. It gets one more try, as the scene may be the same."""
         self.scene: int | None = None
+        self.frame_shelf, self.crop_shelves = (
+            Shelf(KEPT_FRAMES),
+            [Shelf(KEPT_CROPS) for _ in range(3)],
+        )
         self._start_afresh()
 
     def learn(self, sample: Sample) -> Iterator[Update]:
@@ -63,10 +71,24 @@ class Learner:
             self.outlines.add(crop.track, pixels, logits, still, crop.still_detail, served)
         if sample.frame:
             self._ask_teacher(sample.frame)
+        if not sample.waiting:
+            self._make_room()
         self.samples += 1
         if self.samples % SAMPLES_AN_UPDATE == 0:
             yield from self._update("detector", self.boxes)
             yield from self._update("parser", self.outlines)
+
+    def _make_room(self) -> None:
+        """Of a live camera. A file's queues fill in seconds, or never."""
+        self.frame_shelf.hold(frame.features for frame in self.boxes.frames)
+        crops = [evidence for evidence, _ in self.outlines.held_out]
+        crops += [frame.picture for frame in self.outlines.queues.frames()]
+        if crops:
+            # `person` has a cell for 2x2 pixels, and the largest crops may be long in coming.
+            growth = math.prod(MEDIUM) / (4 * crops[0].person.numel())
+            kinds = zip(*((each.hidden, each.window, each.person) for each in crops), strict=True)
+            for shelf, kept in zip(self.crop_shelves, kinds, strict=True):
+                shelf.hold(kept, round(kept[0].numel() * growth))
 
     def _start_afresh(self) -> None:
         roles, self.samples = Roles(), 0
