@@ -1,7 +1,6 @@
 """The life of a child process: it reads its orders, works, and ends when its input closes.
 
-Standard input closes when the supervisor asks for a stop and also when it dies, so no child
-outlives it.
+Standard input closes when the supervisor asks for a stop, and also when it dies.
 """
 
 import logging

@@ -1,14 +1,16 @@
 """ZeroMQ: the private links between our processes, and the public feed."""
 
+import os
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 import zmq
 
-from stream.errors import BadInput
+from stream.errors import BadInput, Failure
 from stream.messages import Message, decode, encode
 from stream.names import escaped
 
@@ -23,8 +25,22 @@ def _socket(kind: int, *, queue: int = QUEUE_MESSAGES) -> zmq.Socket[bytes]:
 
 class Inbox:
     def __init__(self, endpoint: str) -> None:
-        self.socket = _socket(zmq.PULL)
+        self.socket, self.endpoint = _socket(zmq.PULL), endpoint
         self.socket.bind(endpoint)
+
+    def mend(self) -> None:
+        """Make its file and folder again, if a cleaner of old temporary files has deleted them."""
+        scheme, _, name = self.endpoint.partition("://")
+        if scheme != "ipc":
+            return
+        (path := Path(name)).parent.mkdir(0o700, parents=True, exist_ok=True)
+        if path.parent.lstat().st_uid != os.geteuid():
+            raise Failure(f"{path.parent} was deleted and is now another user's; start svp again")
+        try:
+            if not path.exists():
+                self.socket.bind(self.endpoint)
+        except zmq.ZMQError as error:
+            raise OSError(error.errno, zmq.strerror(error.errno or 0), name) from error
 
     def receive(self, timeout_seconds: float) -> Message | None:
         return (

@@ -4,6 +4,7 @@ import errno
 import logging
 import math
 import random
+import ssl
 import sys
 import threading
 import time
@@ -21,7 +22,7 @@ from stream.clock import Lag, MediaClock, Pace, RateLimit, Slack
 from stream.decoder import DEMUXING, Decoder, NoVideo, Packet, gpu_decoder
 from stream.errors import Failure
 from stream.frames import Frame
-from stream.messages import CameraStatus
+from stream.messages import CameraStatus, Handover
 from stream.recording import open_file
 from stream.source import Source
 
@@ -41,12 +42,17 @@ class Patience:
     lag: float = 2
 
 
-PATIENCE = Patience()
+PATIENCE, AFRESH = Patience(), Handover()
 RETRY_SECONDS = (0.5, 1, 2, 4)
 """From the start of one attempt to that of the next."""
 REFUSED_RETRY_SECONDS = 60
 """Cameras lock an account after a few wrong passwords."""
 NO_PICTURE = "it sends data, but no picture that can be decoded; check its codec"
+NO_STREAM = "it gave no stream; check the URL's scheme, host, port and path"
+NOT_TRUSTED = (
+    "it gave no stream, or its certificate is not trusted; check the URL, "
+    "or set check_certificate to false for a camera that signs its own"
+)
 
 _PROTOCOLS = {"rtsp": "rtsp,rtsps,rtp,srtp,tcp,tls", "http": "http,https,tcp,tls,crypto"}
 _WEBCAMS = {"linux": "v4l2", "darwin": "avfoundation"}
@@ -73,7 +79,7 @@ def connect(
         numbered = source.location.isdigit() and sys.platform == "linux"
         return av.open("/dev/video" * numbered + source.location, "r", _WEBCAMS.get(sys.platform))
     options = {"protocol_whitelist": _PROTOCOLS[source.kind], "analyzeduration": "500000"}
-    options |= DEMUXING
+    options |= DEMUXING | _tls_options(source)
     if source.kind == "rtsp":
         options |= {"rtsp_transport": "tcp", "allowed_media_types": "video", "fpsprobesize": "0"}
     deadline, timeout = time.monotonic() + patience.open, (patience.open, patience.read)
@@ -92,7 +98,14 @@ def connect(
             raise
         if time.monotonic() >= deadline:
             raise TimeoutError from error
-        raise Failure("it gave no stream; check the URL's scheme, host, port and path") from error
+        raise Failure(NOT_TRUSTED if source.needs_trust else NO_STREAM) from error
+
+
+def _tls_options(source: Source) -> dict[str, str]:
+    """FFmpeg checks nothing unless asked to, and knows neither SSL_CERT_FILE nor every system's list."""
+    authorities = ssl.get_default_verify_paths().cafile
+    listed = {"ca_file": authorities} if authorities else {}
+    return {"tls_verify": str(int(source.check_certificate))} | listed
 
 
 def explain(error: Exception) -> str:
@@ -124,22 +137,24 @@ class LiveReader:
         source: Source,
         *,
         max_fps: float | None,
-        first_number: int = 0,
-        after_seconds: float | None = None,
+        handover: Handover = AFRESH,
         gpu: int | None = None,
         depth: int = 1,
         patience: Patience = PATIENCE,
     ) -> None:
         """It decodes on `gpu`, and `depth` frames may wait to be taken."""
         self.gpu, self.on_gpu, self.patience = gpu, False, patience
-        self.name, self.source, self.number = name, source, first_number
-        self.clock, self.limit = MediaClock(after_seconds), RateLimit(max_fps)
+        self.name, self.source, self.number = name, source, handover.counted
+        self.clock, self.limit = MediaClock(handover.after_seconds), RateLimit(max_fps)
         self.lag, self.pace = Lag(), Pace()
         self.stopped, self.changed = threading.Event(), threading.Condition()
         self.newest: deque[Frame] = deque(maxlen=depth)
         self.counts: Counter[str] = Counter()
         self.up, self.problem, self.lag_seconds = False, "", 0.0
         self.last_frame_at = time.monotonic()
+        self.is_taking_over = handover.was_up
+        """From another reader, whose restart also costs the frames before the first key frame."""
+        self._lose("restart", handover.missed)
 
     def run(self) -> None:
         failures = 0
@@ -149,7 +164,7 @@ class LiveReader:
                 with connect(self.source, self.gpu, self.patience) as container:
                     self._read(Decoder(container))
             except Exception as error:  # Whatever it was, the camera is tried again.
-                failures = 0 if self.number > before else failures + 1
+                failures, self.is_taking_over = 0 if self.number > before else failures + 1, False
                 self._go_down(explain(error))
                 self.stopped.wait(retry_seconds(error, failures, time.monotonic() - began))
                 self._count("reconnects")
@@ -173,6 +188,10 @@ class LiveReader:
             self.newest.clear()
         return frames
 
+    def drop(self, frames: int) -> None:
+        """That many were taken, and got no result."""
+        self._count("restart", frames)
+
     def status(self) -> CameraStatus:
         """Its counts are those since the last call."""
         with self.changed:
@@ -188,12 +207,12 @@ class LiveReader:
             decoder="nvdec" if self.on_gpu else "software",
             reconnects=counts.pop("reconnects", 0),
             skipped=counts.pop("skipped", 0),
-            dropped=dict(counts),
+            dropped=dict(+counts),
         )
 
-    def _count(self, what: str) -> None:
+    def _count(self, what: str, count: int = 1) -> None:
         with self.changed:
-            self.counts[what] += 1
+            self.counts[what] += count
 
     def _go_down(self, problem: str) -> None:
         if problem != self.problem and not self.stopped.is_set():
@@ -234,10 +253,12 @@ class LiveReader:
             raise EOFError
 
     def _decode(self, decoder: Decoder) -> Iterator[tuple[av.VideoFrame, float]]:
-        has_shown, picture_due = False, math.inf
+        has_shown, picture_due, before_key_frame = False, math.inf, self.is_taking_over
         for packet, received, is_wanted in self._packets(decoder):
             if received > picture_due:
                 raise Failure(NO_PICTURE)
+            if is_wanted and (before_key_frame := before_key_frame and not packet.is_keyframe):
+                self._lose("restart")
             is_telling = has_shown and is_wanted and packet.is_keyframe
             allowed = self.patience.key_frame if is_telling else self.patience.picture
             picture_due = min(picture_due, received + allowed)
@@ -248,7 +269,7 @@ class LiveReader:
                     self._lose("corrupt")
                 continue
             for decoded in frames:
-                has_shown, picture_due = True, math.inf
+                has_shown, picture_due, before_key_frame = True, math.inf, False
                 yield decoded, received
 
     def _packets(self, decoder: Decoder) -> Iterator[tuple[Packet, float, bool]]:
@@ -274,9 +295,9 @@ class LiveReader:
     def _forget_lag(self) -> None:
         self.lag, self.pace, self.lag_seconds = Lag(), Pace(), 0
 
-    def _lose(self, reason: str) -> None:
-        self.number += 1
-        self._count(reason)
+    def _lose(self, reason: str, frames: int = 1) -> None:
+        self.number += frames
+        self._count(reason, frames)
 
     def _note_frame(self, *, on_gpu: bool) -> None:
         if not self.up:

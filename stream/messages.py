@@ -63,6 +63,18 @@ class Launch(Tagged, kw_only=True):
     cpu_share: float = 1
 
 
+class Handover(Struct, frozen=True, kw_only=True):
+    """Where a live camera stands as it is started again."""
+
+    counted: int = 0
+    """Its frames that are results, or counted drops or skips."""
+    missed: int = 0
+    """Those that it has sent besides."""
+    was_up: bool = False
+    after_seconds: float | None = None
+    """The media time that it has reached."""
+
+
 class StartCamera(Tagged, kw_only=True):
     camera: str
     source: Source
@@ -78,9 +90,7 @@ class StartCamera(Tagged, kw_only=True):
     thumbnails: Literal["blurred", "clear", "none"] = "none"
     ignore: list[list[tuple[float, float]]] = []
     detect_every_frame: bool = False
-    first_frame: int = 0
-    after_seconds: float | None = None
-    """The media time that a camera had reached before it was started again."""
+    handover: Handover = Handover()
     first_track: int = 1
     heads: HeadSet = {}
     fingerprint: str | None = None

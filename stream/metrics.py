@@ -31,7 +31,7 @@ SECONDS = (
     5,
 )
 STAGES = ("decode", "detect", "track", "parse", "fuse", "encode", "write")
-DROP_REASONS = ("busy", "lag", "corrupt")
+DROP_REASONS = ("busy", "lag", "corrupt", "restart")
 OUTCOMES = ("accepted", "rejected", "rolled_back")
 
 

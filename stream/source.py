@@ -24,6 +24,7 @@ class Source(Struct, frozen=True):
     """What FFmpeg opens. It may hold secrets, so it is never shown."""
     label: str
     """What is shown: a file's path, or a URL's scheme, host and port."""
+    check_certificate: bool = True
 
     def __repr__(self) -> str:
         return self.label
@@ -31,6 +32,10 @@ class Source(Struct, frozen=True):
     @property
     def is_live(self) -> bool:
         return self.kind != "file"
+
+    @property
+    def needs_trust(self) -> bool:
+        return self.check_certificate and self.location.startswith(("rtsps://", "https://"))
 
 
 def may_be_secret(text: str) -> bool:

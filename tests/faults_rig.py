@@ -4,6 +4,7 @@ import http.server
 import random
 import socket
 import socketserver
+import ssl
 import subprocess
 import threading
 import time
@@ -76,7 +77,7 @@ class Relaying(socketserver.BaseRequestHandler):
 
 
 @contextmanager
-def http_camera(script, path="video", kind="application/octet-stream"):
+def http_camera(script, path="video", kind="application/octet-stream", tls=None):
     """Yields a URL. `script(path)` gives each answer's bytes, and between them seconds to wait."""
 
     class Answer(http.server.BaseHTTPRequestHandler):
@@ -91,8 +92,12 @@ def http_camera(script, path="video", kind="application/octet-stream"):
         def log_message(self, *_):
             pass
 
-    with serving(http.server.ThreadingHTTPServer(("127.0.0.1", 0), Answer)) as server:
-        yield f"http://127.0.0.1:{server.server_port}/{path}"
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Answer)
+    if tls:
+        (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(*tls)
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+    with serving(server):
+        yield f"http{'s' * bool(tls)}://127.0.0.1:{server.server_port}/{path}"
 
 
 class Disk:
@@ -140,6 +145,8 @@ class Calendar:
             "FAKETIME_TIMESTAMP_FILE": str(self.file),
             "FAKETIME_CACHE_DURATION": "1",
             "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+            # With it timed waits end at once, and threads that wait for Python's lock spin.
+            "FAKETIME_FORCE_MONOTONIC_FIX": "0",
             "NO_FAKE_STAT": "1",
         }
 

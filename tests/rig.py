@@ -142,11 +142,21 @@ def read_results(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
+def self_signed(folder, names):
+    """A certificate and its key."""
+    certificate, key = folder / "certificate.pem", folder / "key.pem"
+    request = f"req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName={names}"
+    command = [program("openssl"), *request.split(), "-keyout", key, "-out", certificate]
+    subprocess.run(command, check=True, capture_output=True)
+    return certificate, key
+
+
 class Relay:
     """mediamtx, with RTSP over TCP and nothing else. Readers need `login` if one is given."""
 
-    def __init__(self, folder, login=None):
-        self.port = free_port()
+    def __init__(self, folder, login=None, tls=None):
+        """With `tls`, a certificate and its key, it also serves RTSPS."""
+        self.port, self.tls_port = free_port(), free_port()
         user, password = login or ("any", "")
         settings = dict.fromkeys(["rtmp", "hls", "webrtc", "srt"], False) | {
             "logLevel": "error",
@@ -158,6 +168,13 @@ class Relay:
             ],
             "paths": {"all_others": {}},
         }
+        if tls:
+            settings |= {
+                "rtspEncryption": "optional",
+                "rtspsAddress": f"127.0.0.1:{self.tls_port}",
+                "rtspServerCert": str(tls[0]),
+                "rtspServerKey": str(tls[1]),
+            }
         (folder / "mediamtx.yml").write_text(json.dumps(settings))
         self.process = subprocess.Popen(
             [program("mediamtx"), "mediamtx.yml"], cwd=folder, stdout=subprocess.DEVNULL

@@ -2,9 +2,13 @@
 
 import itertools
 import json
+import shutil
 import socket
+import tempfile
+import time
 from contextlib import closing
 from datetime import UTC, datetime
+from pathlib import Path
 
 import av
 import psutil
@@ -99,7 +103,14 @@ def test_a_camera_that_returns_at_another_size_carries_on(tmp_path, relay, clip)
 
 
 def test_killed_and_hung_children_come_back_and_none_is_orphaned(tmp_path, relay, clip):
-    with relay.playing(clip) as url, rig.Service(tmp_path, url) as service:
+    with (
+        tempfile.TemporaryDirectory() as temporary,
+        relay.playing(clip) as url,
+        rig.Service(tmp_path, url, env={"TMPDIR": temporary}) as service,
+    ):
+        service.goes_on()
+        counted, since = frames_counted(service), time.monotonic()
+        shutil.rmtree(next(Path(temporary).glob("svp-*")))  # As systemd-tmpfiles may.
         for name in ("adapt", "worker"):
             service.goes_on()
             rig.wait_for(lambda name=name: service.child(name)).kill()
@@ -112,9 +123,19 @@ def test_killed_and_hung_children_come_back_and_none_is_orphaned(tmp_path, relay
         service.goes_on()
         assert service.get("/healthz")[0] == 200
 
+        # Of the 10 frames a second, some 250 came while there was no worker.
+        rig.wait_for(
+            lambda: abs(frames_counted(service) - counted - 10 * (time.monotonic() - since)) < 30
+        )
+
         children = psutil.Process(service.process.pid).children()
+        service.child("worker").suspend()
         service.process.kill()
         rig.wait_for(lambda: not any(map(is_running, children)), 30)
+
+
+def frames_counted(service):
+    return sum(each.value for each in service.samples() if each.name.startswith("svp_frames_"))
 
 
 def is_running(process):

@@ -24,7 +24,7 @@ from nodes.batches import by_kind, waves
 from nodes.commands.bench import capacity
 from nodes.detect import DEFAULT_PIXELS, DEFAULT_THRESHOLD
 from nodes.supervisor.summary import Tally
-from nodes.worker.cores import Cores
+from nodes.worker.cores import Cores, Spoilt
 from nodes.worker.models import Models
 from nodes.worker.pipeline import Pipeline
 from nodes.worker.scene import Scene
@@ -173,6 +173,37 @@ def test_cameras_that_always_have_a_frame_take_turns(models):
         list(pool.map(camera, "abcdefghi"))
     assert len(served) == 9
     assert min(served.values()) >= 4
+
+
+def test_each_core_that_live_cameras_can_use_is_equipped_once(models):
+    cores, loads = Cores(models, 3), []
+    for cameras, wanted in [(1, 0), (2, 1), (2, 1), (8, 2)]:
+        cores.equip(cameras, lambda: loads.append(models) or models)
+        rig.wait_for(lambda: cores.idle.qsize() == cores.pipelines)
+        assert len(loads) == wanted
+
+
+@pytest.mark.parametrize("step", ["shot", "follow"])
+def test_a_camera_that_fails_in_a_batch_takes_no_other_with_it(models, step):
+    cores, scenes = Cores(models, 1), [scene_of(models, name) for name in "abc"]
+
+    def camera(scene, frame):
+        try:
+            return len(cores.newest(scene, lambda: [frame]))
+        except (Spoilt, TypeError) as error:
+            return type(error)
+
+    def all_at_once(scenes, frame):
+        cores.pool.submit(rig.wait_for, lambda: cores.ready.qsize() == len(scenes))
+        with ThreadPoolExecutor(len(scenes)) as pool:
+            return list(pool.map(camera, scenes, [frame] * len(scenes)))
+
+    first, second, third, *later = frames(8)
+    assert all_at_once(scenes, first) == [1, 1, 1]
+    setattr(scenes[2], step, None)
+    assert all_at_once(scenes, second) == [Spoilt] * 3
+    assert all_at_once(scenes, third) == [1, 1, TypeError]
+    assert all(all_at_once(scenes[:2], frame) == [1, 1] for frame in later)
 
 
 def test_a_lower_rate_saves_neither_decoding_nor_the_detectors_few_looks():

@@ -2,8 +2,10 @@
 
 import signal
 import tempfile
+import time
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,8 +14,9 @@ from nodes.config.options import Options
 from nodes.supervisor.cameras import Cameras
 from nodes.supervisor.local import ThisMachine
 from nodes.supervisor.loop import Supervisor
+from nodes.supervisor.numbering import Numbering
 from stream.bus import Outbox
-from stream.messages import Heartbeat, Invite, Resume
+from stream.messages import CameraStatus, Heartbeat, Invite, Resume
 from stream.metrics import Metrics
 
 
@@ -45,3 +48,26 @@ def test_a_word_that_is_on_its_way_to_a_lost_worker_is_let_go(supervisor, word):
         supervisor._tick()
     assert not supervisor.cameras.on(lost)
     assert supervisor.crew.workers[0] is not lost
+
+
+def numbered(frames, since):
+    """Of a camera at 10 fps, with every other frame skipped, and a reader that falls behind."""
+    numbering = Numbering()
+    for frame in range(0, frames, 2):
+        numbering.note_result(
+            SimpleNamespace(frame=frame, pts_seconds=frame / 10), since + frame / 8
+        )
+    return numbering
+
+
+@pytest.mark.parametrize(("problem", "missed"), [("", 53), ("it stopped answering", 3)])
+def test_frames_that_nobody_read_are_missed_unless_the_camera_was_down(
+    monkeypatch, problem, missed
+):
+    monkeypatch.setattr(time, "monotonic", lambda: 105.0)
+    numbering = numbered(21, since=98)
+    # The last three skips went down with the worker.
+    numbering.note_status(CameraStatus(camera="door", up=not problem, problem=problem, skipped=7))
+    handover = numbering.handover()
+    assert (handover.counted, handover.missed, handover.was_up) == (18, missed, not problem)
+    assert 6.5 <= handover.after_seconds <= 7

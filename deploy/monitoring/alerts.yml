@@ -58,7 +58,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.camera }} loses {{ $value | humanizePercentage }} of its frames."
-          action: By reason. For busy, set max_fps or add cores; for lag, use the substream; for corrupt, check the network.
+          action: By reason. For busy, set max_fps or add cores; for lag, use the substream; for corrupt, check the network; for restart, read the log.
 
       - alert: SvpWritesFailing
         expr: increase(svp_write_failures_total[10m]) > 0

@@ -92,8 +92,10 @@ def run(options: Options) -> Summary:
         supervisor.observers.append(Shown(stack.enter_context(closing(Display(probes))), cameras))
         supervisor.observers.append(stack.enter_context(closing(Notifier(supervisor))))
         actions = dict.fromkeys((signal.SIGINT, signal.SIGTERM), supervisor.stopping.set)
+        if live or signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As under nohup.
+            actions[signal.SIGHUP] = site.reload_soon if live else supervisor.stopping.set
         if options.stoppable:
-            _on_signals(stack, actions | ({signal.SIGHUP: site.reload_soon} if live else {}))
+            _on_signals(stack, actions)
         supervisor.run(live=live, duration_seconds=options.duration_seconds)
         if outputs.events and not live and all(slot.done for slot in cameras.slots.values()):
             outputs.events.drain(DRAIN_SECONDS)

@@ -181,6 +181,8 @@ class Settings(Section):
     """How long feet must stay in or out of a zone, or over a line, for it to count."""
     ignore: list[Polygon] = Field(default=[], max_length=100)
     """Polygons in which nobody who stands there is reported."""
+    check_certificate: bool = True
+    """Refuse an rtsps or https camera whose certificate is not trusted, such as one it signed itself."""
 
 
 class Camera(Settings):
@@ -199,11 +201,8 @@ class Camera(Settings):
     def source(self) -> Source:
         user, password = (each and each.get_secret_value() for each in (self.user, self.password))
         source = parse_source(self.url.get_secret_value(), user or None, password or None)
-        return (
-            Source("loop", source.location, source.label)
-            if self.loop and not source.is_live
-            else source
-        )
+        kind = "loop" if self.loop and not source.is_live else source.kind
+        return Source(kind, source.location, source.label, self.check_certificate)
 
     @model_validator(mode="before")
     @classmethod

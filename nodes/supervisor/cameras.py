@@ -16,6 +16,7 @@ from nodes.detect import input_pixels
 from nodes.state.heads import Heads
 from nodes.state.tracks import TrackNumbers
 from nodes.supervisor.children import RESTART_SECONDS, RETRY_SECONDS, Child
+from nodes.supervisor.numbering import Numbering
 from stream.messages import (
     CameraStatus,
     Finished,
@@ -52,8 +53,7 @@ class Slot:
     done: bool = False
     """A file that has ended."""
     not_before: float = 0
-    next_frame: int = 0
-    last_seconds: float | None = None
+    numbering: Numbering = field(default_factory=Numbering)
     generation: int = 0
     """Counts the heads that it was told to go on from, so that an update of an older one is known."""
     frames: int = 0
@@ -142,16 +142,15 @@ class Cameras:
     def note_result(self, result: Result, latency_seconds: float) -> None:
         slot = self.slots[result.camera]
         slot.frames, slot.people = slot.frames + 1, len(result.people)
-        slot.next_frame, slot.last_seconds = result.frame + 1, result.pts_seconds
+        slot.numbering.note_result(result, time.monotonic() - latency_seconds)
         slot.recent.append((time.monotonic(), latency_seconds))
         if result.people:
             self.tracks.see(slot.name, result.people[-1].track)
 
     def note_status(self, status: CameraStatus) -> None:
         if slot := self.slots.get(status.camera):
-            slot.status = status
-            slot.dropped += sum(status.dropped.values())
-            self.metrics.count_status(status)
+            slot.numbering.note_status(status)
+            self._show(slot, status)
 
     def note_finished(self, finished: Finished) -> None:
         slot = self.slots[finished.camera]
@@ -159,7 +158,7 @@ class Cameras:
             slot.absent_from.clear()
         slot.done = slot.running is not None and not slot.running.source.is_live
         slot.worker, slot.running, slot.stopping, slot.people = None, None, False, 0
-        self.note_status(CameraStatus(camera=slot.name, up=False, problem=finished.error or ""))
+        self._show(slot, CameraStatus(camera=slot.name, up=False, problem=finished.error or ""))
         if finished.error is None:
             self.tracks.release(slot.name)
         elif slot.done:
@@ -184,17 +183,21 @@ class Cameras:
         slot.absent_from.clear()
         slot.not_before = time.monotonic() + RETRY_SECONDS
 
+    def _show(self, slot: Slot, status: CameraStatus) -> None:
+        slot.status = status
+        slot.dropped += sum(status.dropped.values())
+        self.metrics.count_status(status)
+
     def _start(self, slot: Slot, order: StartCamera, worker: Child) -> None:
         sent = replace(
             order,
-            first_frame=slot.next_frame,
-            after_seconds=slot.last_seconds,
+            handover=slot.numbering.handover(),
             first_track=self.tracks.first(slot.name),
             heads=slot.heads.serving() if order.adapt else {},
         )
         if worker.tell(for_any_machine(sent) if self.options.cluster else sent):
             slot.worker, slot.running = worker, order
-            self.note_status(CameraStatus(camera=slot.name, up=not order.source.is_live))
+            self._show(slot, CameraStatus(camera=slot.name, up=not order.source.is_live))
             if self.options.cluster and order.source.is_live:
                 log.info("%s goes to %s", slot.name, worker.name)
 

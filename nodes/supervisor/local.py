@@ -1,5 +1,6 @@
 """Children as processes of this machine."""
 
+import fcntl
 import os
 import signal
 import subprocess
@@ -16,6 +17,17 @@ from stream.bus import Outbox
 from stream.messages import Launch, encode
 
 
+def _arm(pipe: int, group: int) -> None:
+    """Linux kills the group as the pipe's other end closes, and so as the supervisor dies.
+
+    A child that is frozen, or deadlocked, would never see its input end.
+    """
+    if sys.platform == "linux":
+        fcntl.fcntl(pipe, fcntl.F_SETOWN, -group)
+        fcntl.fcntl(pipe, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(pipe, fcntl.F_SETFL, os.O_ASYNC)
+
+
 class Subprocess:
     def __init__(
         self,
@@ -27,15 +39,21 @@ class Subprocess:
     ) -> None:
         """The pattern's downlink is a prefix of the child's."""
         launch = replace(pattern, name=name, threads=threads, downlink=pattern.downlink + name)
+        fuse, held = os.pipe()
+        self.fuse = os.fdopen(held, "wb")
         # A group of its own keeps Ctrl-C from it, and lets `kill` reach what it has started.
+        # With a session of its own, Linux would share out the CPU with no regard to its niceness.
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", f"nodes.{role}"],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             bufsize=0,
             env=os.environ | ONE_THREAD | (environment or {}),
-            start_new_session=True,
+            process_group=0,
+            pass_fds=[fuse],
         )
+        _arm(fuse, self.process.pid)
+        os.close(fuse)
         assert self.process.stdin
         self.lifeline = self.process.stdin
         self.lifeline.write(encode(launch).hex().encode() + b"\n")
@@ -61,6 +79,7 @@ class Subprocess:
                 os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
         self.lifeline.close()
+        self.fuse.close()
         self.outbox.close()
 
 

@@ -172,6 +172,7 @@ class Supervisor:
     def _reconcile(self) -> None:
         if self.stopping.is_set():
             return
+        self.inbox.mend()
         adapting = self.cameras.adapting
         self.crew.fill(adapt=bool(adapting))
         # A file's results depend on AdaptNet seeing all of it. A camera does not wait.

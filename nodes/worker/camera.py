@@ -11,7 +11,7 @@ from pathlib import Path
 
 from engines.arrays import Size
 from engines.weights import flat
-from nodes.worker.cores import Cores
+from nodes.worker.cores import Cores, Spoilt
 from nodes.worker.models import Models
 from nodes.worker.pipeline import Parsed
 from nodes.worker.recorder import Recorder, Segments
@@ -44,8 +44,7 @@ class Camera(threading.Thread):
                 order.camera,
                 order.source,
                 max_fps=order.max_fps,
-                first_number=order.first_frame,
-                after_seconds=order.after_seconds,
+                handover=order.handover,
                 gpu=models.backend.gpu,
                 # A batch of many cameras takes about as long as a frame lasts.
                 depth=min(models.backend.frames_at_once, 2),
@@ -68,6 +67,10 @@ class Camera(threading.Thread):
         if self.reader:
             self.reader.stop()
 
+    def send_status(self) -> None:
+        if self.reader:
+            self.uplink.send(self.reader.status())
+
     def run(self) -> None:
         error = None
         try:
@@ -82,6 +85,7 @@ class Camera(threading.Thread):
             error = f"{self.name} failed: {unexpected!r}"
         self.stop()
         self.busy_since = None
+        self.send_status()  # The next reader goes on from these counts.
         self.uplink.send(Finished(camera=self.name, error=error))
 
     def _recorder(self) -> Recorder | Segments | None:
@@ -103,7 +107,10 @@ class Camera(threading.Thread):
         threading.Thread(target=reader.run, daemon=True).start()
         while reader.wait():
             self.busy_since = time.monotonic()
-            yield from self.cores.newest(self.scene, reader.take)
+            try:
+                yield from self.cores.newest(self.scene, reader.take)
+            except Spoilt as spoilt:
+                reader.drop(spoilt.frames)
             self.busy_since = None
 
     def _recorded(self) -> Iterator[Parsed]:

@@ -1,13 +1,15 @@
 """A worker's computing threads, and how its cameras' frames are dealt out to them."""
 
+import logging
 import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
-from queue import Empty, SimpleQueue
+from queue import Empty, LifoQueue, SimpleQueue
 from threading import Event
+from weakref import WeakKeyDictionary
 
 from nodes.batches import grouped
 from nodes.worker.models import Models
@@ -15,6 +17,8 @@ from nodes.worker.pipeline import Parsed, Pipeline
 from nodes.worker.scene import Scene, Shot
 from stream.errors import Failure
 from stream.frames import Frame
+
+log = logging.getLogger(__name__)
 
 AHEAD = 3
 """A file's runs of frames that are under way at once. It is fixed, because it decides on which
@@ -24,6 +28,15 @@ MAX_RUN, RUN_PIXELS = 10, 8_000_000
 each step in runs. Large frames come in shorter ones, to spare memory."""
 BACKLOG = 4
 """For the same reason a core takes up to this many live cameras, if they are waiting anyway."""
+SUSPECT_TURNS = 30
+"""After a batch has failed, its cameras go alone this often, so that the one at fault fails alone."""
+
+
+class Spoilt(Exception):
+    """A camera's frames were in a batch that failed, perhaps of another's. It can go on."""
+
+    def __init__(self, frames: int) -> None:
+        self.frames = frames
 
 
 def runs(frames: Iterator[Frame]) -> Iterator[list[Frame]]:
@@ -55,10 +68,24 @@ class Cores:
         self.pipeline, self.cameras_at_once = Pipeline(models), max(wanted, BACKLOG)
         self.is_shared = wanted > 1
         """One thread feeds a GPU for all cameras."""
-        self.pool = ThreadPoolExecutor(1 if self.is_shared else threads, "core")
+        self.threads = 1 if self.is_shared else threads
+        self.pool = ThreadPoolExecutor(self.threads, "core")
+        self.pipelines, self.idle = 1, LifoQueue[Pipeline]()
+        """Those for live cameras. Each serves one core at a time: if two met in a network, its back
+        end would compile a copy, and a rare shape's would add to the memory weeks after the start."""
+        self.idle.put(self.pipeline)
         self.ready: SimpleQueue[Ready] = SimpleQueue()
         """First come, first served, and a camera is in it once at most: under overload they take
         turns, and none waits longer than one round."""
+        self.suspects: WeakKeyDictionary[Scene, int] = WeakKeyDictionary()
+        """With the turns that each has yet to take alone."""
+
+    def equip(self, cameras: int, load: Callable[[], Models]) -> None:
+        """Give each core that this many live cameras can use its own networks, as the others work."""
+        while self.pipelines < min(cameras, self.threads):
+            self.pipelines += 1
+            loading = self.pool.submit(lambda: self.idle.put(Pipeline(load())))
+            loading.add_done_callback(Future.result)  # A future logs what its callback raises.
 
     def newest(self, scene: Scene, take: Callable[[], list[Frame]]) -> list[Parsed]:
         """`take` is called only once a core is free, so waiting for one makes no frame older."""
@@ -89,14 +116,30 @@ class Cores:
             raise failures[0]
 
     def _serve(self) -> None:
-        if not (batch := list(self._waiting())):
-            return
+        pipeline = self.idle.get()
+        batches = grouped(self._waiting(), lambda each: each.scene in self.suspects and each.scene)
+        for batch in batches.values():
+            self._run(pipeline, batch)
+        self.idle.put(pipeline)
+
+    def _run(self, pipeline: Pipeline, batch: list[Ready]) -> None:
+        taken = {each.scene: each.take() for each in batch}
+        for scene in taken:
+            if (turns := self.suspects.pop(scene, 0)) > 1:
+                self.suspects[scene] = turns - 1
         try:
-            shots = [each.scene.shot(frame) for each in batch for frame in each.take()]
-            parsed = grouped(self._reported(self.pipeline.run(shots)), lambda each: each.camera)
+            shots = [scene.shot(frame) for scene, frames in taken.items() for frame in frames]
+            parsed = grouped(self._reported(pipeline.run(shots)), lambda each: each.camera)
         except Exception as error:
+            if len(batch) == 1:
+                batch[0].parsed.set_exception(error)
+                return
+            log.error("A batch of %d cameras failed, so they go one by one: %r", len(batch), error)
             for each in batch:
-                each.parsed.set_exception(error)
+                # A tracker cannot see a frame twice, and the windows lack this one's crops.
+                each.scene.windows.histories.clear()
+                self.suspects[each.scene] = SUSPECT_TURNS
+                each.parsed.set_exception(Spoilt(len(taken[each.scene])))
         else:
             for each in batch:
                 each.parsed.set_result(parsed[each.scene.order.camera])
