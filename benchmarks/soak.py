@@ -14,13 +14,14 @@ import sys
 import tempfile
 import threading
 import time
+import traceback
 from collections import Counter, defaultdict
-from contextlib import ExitStack, closing, contextmanager, nullcontext
-from datetime import UTC, datetime
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from benchmarks.live import family
 from stream.results import from_json
@@ -30,6 +31,7 @@ from tests.faults_rig import Calendar, Disk, Wire, serving
 PASSWORD, FPS = "s3cr@t-of-the-soak", 10
 HEALTHY, FLAKY = [f"good-{i}" for i in range(4)], [f"flaky-{i}" for i in range(4)]
 MAX_GAP_SECONDS, MAX_RETURN_SECONDS, MAX_STOP_SECONDS, MAX_GROWTH = 2, 10, 5, 0.05
+RESOURCES = "megabytes", "threads", "descriptors"
 MAX_UNACCOUNTED = FPS
 """Counts reach the metrics a moment after results reach the feed."""
 
@@ -56,7 +58,7 @@ class Listener(threading.Thread):
 
     def longest_gap(self, start, end):
         within = ([t for t in self.times[camera] if start < t < end] for camera in HEALTHY)
-        return max(np.diff([start, *times, end]).max() for times in within)
+        return float(max(np.diff([start, *times, end]).max() for times in within))
 
     def close(self):
         self.stopping.set()
@@ -136,19 +138,31 @@ class Site:
 
 
 def resources(service):
-    processes = family(service.process)
-    return {
-        "megabytes": sum(each.memory_info().rss for each in processes) >> 20,
-        "threads": sum(each.num_threads() for each in processes),
-        "descriptors": sum(each.num_fds() for each in processes),
-    }
+    """Each kind's amount, by process."""
+    found = defaultdict(Counter)
+    for each in family(service.process):
+        with suppress(psutil.NoSuchProcess), each.oneshot():
+            found["megabytes"][each.name()] += each.memory_info().rss >> 20
+            found["threads"][each.name()] += each.num_threads()
+            found["descriptors"][each.name()] += each.num_fds()
+    return found
+
+
+def totals(row):
+    return {kind: row[kind].total() for kind in RESOURCES}
 
 
 def unaccounted(service, listener):
-    """By camera: frames that are neither a result, nor a counted drop, nor a planned skip."""
-    samples, now, left = service.samples(), datetime.now(UTC), Counter()
-    for camera, result in listener.latest.items():  # More have been read since it was.
-        left[camera] = result.frame + 1 + round((now - result.time).total_seconds() * FPS)
+    """By camera: frames that are neither a result, nor a counted drop, nor a planned skip.
+
+    Only the difference of two readings has a meaning. A healthy camera's frames are reckoned from
+    its rate, so that those which nobody read are among them.
+    """
+    samples, now = service.samples(), time.time()
+    left = dict.fromkeys(HEALTHY, round(time.monotonic() * FPS))
+    for camera in FLAKY:
+        result = listener.latest[camera]  # More have been read since it was.
+        left[camera] = result.frame + round((now - result.time.timestamp()) * FPS)
     for sample in samples:
         if sample.name.startswith("svp_frames_"):
             left[sample.labels["camera"]] -= sample.value
@@ -156,13 +170,15 @@ def unaccounted(service, listener):
 
 
 def leaks_password(site, folder):
-    replies = [site.service.get(path)[1].encode() for path in ("/metrics", "/api/cameras")]
-    files = [*folder.rglob("*.log"), *folder.glob("out/**/*"), *site.disk.inside.rglob("*")]
-    texts = itertools.chain(replies, (path.read_bytes() for path in files if path.is_file()))
-    return any(PASSWORD.rpartition("@")[2].encode() in text for text in texts)
+    secret = PASSWORD.rpartition("@")[2]
+    found = [secret in site.service.get(path)[1] for path in ("/metrics", "/api/cameras")]
+    for path in (*folder.glob("*.log"), *folder.glob("out/**/*"), *site.disk.inside.rglob("*")):
+        with suppress(FileNotFoundError, IsADirectoryError):  # Retention is at work meanwhile.
+            found.append(secret.encode() in path.read_bytes())
+    return any(found)
 
 
-def suffer(name, fault, listener, seconds):
+def suffer(name, fault, service, listener, seconds):
     """The fault lasts a third of the time."""
     start = time.monotonic()
     with fault():
@@ -171,74 +187,92 @@ def suffer(name, fault, listener, seconds):
     time.sleep(max(start + seconds - time.monotonic(), 0))
     gap = listener.longest_gap(start, time.monotonic())
     row = {"fault": name, "return_seconds": round(back, 1), "healthy_gap_seconds": round(gap, 1)}
-    print(json.dumps(row), flush=True)
-    return row
+    return row | resources(service)
+
+
+def cpu_seconds():
+    """Of the soak, its RTSP server and the service, with the children that have ended."""
+    return sum(sum(each.cpu_times()[:4]) for each in family(psutil.Process()))
+
+
+def findings(site, listener, folder, plan, every):
+    """Yields figures and whether promises are kept, as they become known."""
+    service, own, rows, offsets = site.service, len(site.own_faults()), [], {}
+    settled = max(len(plan) // 6, own + 1)  # At minute ten of an hour.
+    for fault in plan:
+        rows.append(suffer(*fault, service, listener, every))
+        left = unaccounted(service, listener)
+        offsets = offsets or left  # The first fault is AdaptNet's, and costs no frame.
+        rows[-1]["unaccounted"] = max((left[each] - offsets[each] for each in left), key=abs)
+        print(json.dumps(rows[-1]), flush=True)
+        yield {"faults": len(rows), "unaccounted": rows[-1]["unaccounted"]}, {}
+        if len(rows) == settled:
+            before, since, cpu_before = totals(rows[-1]), time.monotonic(), cpu_seconds()
+        if len(rows) > settled:
+            after = totals(rows[-1])
+            gap = max(row["healthy_gap_seconds"] for row in rows[own:])
+            back = max(row["return_seconds"] for row in rows[own:])
+            figures = {"healthy_gap_seconds": gap, "return_seconds": back}
+            promises = {
+                "no gap": gap <= MAX_GAP_SECONDS,
+                "cameras return": back <= MAX_RETURN_SECONDS,
+                "no growth": all(after[each] <= before[each] * (1 + MAX_GROWTH) for each in before),
+                "frames accounted for": abs(rows[-1]["unaccounted"]) <= MAX_UNACCOUNTED,
+            }
+            yield figures | {"settled": before, "at_the_end": after}, promises
+
+    restarts = service.metric("svp_process_restarts_total") - own
+    figures = {
+        "cores": round((cpu_seconds() - cpu_before) / (time.monotonic() - since), 2),
+        "frames": service.metric("svp_frames_total"),
+        "dropped": service.metric("svp_frames_dropped_total"),
+        "adapt_updates": service.metric("svp_adapt_updates_total"),
+        "teacher_missing": service.metric("svp_adapt_teacher_missing"),
+        "unplanned_restarts": restarts,
+    }
+    # libfaketime 0.9.10 makes Python's sleep raise, and a child sleeps only as it stops.
+    yield figures, {"no crash": not restarts and "Traceback" not in service.log}
+    yield {}, {"no password": not leaks_password(site, folder)}
+
+    processes, asked = family(service.process), time.monotonic()
+    status, seconds = service.stop(), round(time.monotonic() - asked, 1)
+    yield {"stop_seconds": seconds}, {"a good stop": status == 0 and seconds <= MAX_STOP_SECONDS}
+    yield {}, {"no orphan": not any(each.is_running() for each in processes)}
+    yield {}, {"results open": all(map(rig.read_results, folder.glob("out/*/*/results.jsonl")))}
 
 
 def soak(minutes, every, max_fps, seed):
-    chance = random.Random(seed)
+    chance, figures, promises = random.Random(seed), {}, {}
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
         site = Site(stack, folder := Path(name), max_fps, chance)
-        service = site.service
-        listener = Listener(stack.enter_context(service.subscribed("results/")))
+        listener = Listener(stack.enter_context(site.service.subscribed("results/")))
         stack.enter_context(closing(listener)).start()
-        listener.seconds_until_all_report()
-
         own, others = site.own_faults(), list(site.other_faults().items())
         shuffled = (each for _ in itertools.count() for each in chance.sample(others, len(others)))
         plan = list(itertools.islice(itertools.chain(own.items(), shuffled), 60 * minutes // every))
-        settled, rows = max(len(plan) // 6, len(own) + 1), []
-        for fault in plan:
-            rows.append(suffer(*fault, listener, every))
-            if len(rows) == settled:  # At minute ten of an hour.
-                before, offsets = resources(service), unaccounted(service, listener)
-
-        (missing := unaccounted(service, listener)).subtract(offsets)
-        after, processes = resources(service), family(service.process)
-        figures = {
-            "faults": len(rows),
-            "frames": service.metric("svp_frames_total"),
-            "dropped": service.metric("svp_frames_dropped_total"),
-            "adapt_updates": service.metric("svp_adapt_updates_total"),
-            "unplanned_restarts": service.metric("svp_process_restarts_total") - len(own),
-            "healthy_gap_seconds": max(r["healthy_gap_seconds"] for r in rows[len(own) :]),
-            "return_seconds": max(r["return_seconds"] for r in rows[len(own) :]),
-            "unaccounted": max(map(abs, missing.values())),
-            "settled": before,
-            "at_the_end": after,
-        }
-        # libfaketime 0.9.10 makes Python's sleep raise, and a child sleeps only as it stops.
-        has_crashed = figures["unplanned_restarts"] or "Traceback" in service.log
-        leaks, asked = leaks_password(site, folder), time.monotonic()
-        status = service.stop()
-        figures["stop_seconds"] = round(time.monotonic() - asked, 1)
-        promises = {
-            "no crash": not has_crashed,
-            "no gap": figures["healthy_gap_seconds"] <= MAX_GAP_SECONDS,
-            "cameras return": figures["return_seconds"] <= MAX_RETURN_SECONDS,
-            "no growth": all(after[each] <= before[each] * (1 + MAX_GROWTH) for each in before),
-            "frames accounted for": figures["unaccounted"] <= MAX_UNACCOUNTED,
-            "a good stop": status == 0 and figures["stop_seconds"] <= MAX_STOP_SECONDS,
-            "no orphan": not any(each.is_running() for each in processes),
-            "results open": all(map(rig.read_results, folder.glob("out/*/*/results.jsonl"))),
-            "no password": not leaks,
-        }
+        try:
+            listener.seconds_until_all_report()
+            for more_figures, more_promises in findings(site, listener, folder, plan, every):
+                figures, promises = figures | more_figures, promises | more_promises
+        except (Exception, KeyboardInterrupt):  # What is known by now is still worth having.
+            traceback.print_exc()
+            promises["it runs to its end"] = False
         broken = [promise for promise, is_kept in promises.items() if not is_kept]
-        print(service.log if broken else "", file=sys.stderr)
-    return figures | {"broken": broken}
+        print(site.service.log if broken else "", file=sys.stderr)
+        print(json.dumps(figures | {"broken": broken}), flush=True)
+    return broken
 
 
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("--minutes", type=int, default=60)
     parser.add_argument("--every", type=int, default=60)
-    parser.add_argument("--max-fps", type=float, default=5)
+    parser.add_argument("--max-fps", type=float, default=3)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     if 60 * options.minutes // options.every < 5:
         parser.error("that leaves time for fewer than five faults; lower --every")
-    print(json.dumps(figures := soak(**vars(options))))
-    return bool(figures["broken"])
+    return bool(soak(**vars(options)))
 
 
 if __name__ == "__main__":
