@@ -3,7 +3,7 @@
 import csv
 import json
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from urllib.parse import urlencode
 
@@ -319,6 +319,30 @@ def test_a_camera_is_tested_added_changed_and_removed(page, service, relay, clip
     button(page, f"Remove {name}").click()
     button(page, "Remove").click()
     expect(row).to_have_count(0)
+
+
+def test_a_camera_that_signs_its_own_certificate_is_added_only_when_asked(browser, tmp_path, clip):
+    relay = rig.Relay(tmp_path, tls=rig.self_signed(tmp_path, "IP:127.0.0.1"))
+    with (
+        closing(relay),
+        relay.playing(clip) as url,
+        idle_site(tmp_path, {}) as web,
+        visiting(browser, web.port) as page,
+    ):
+        page.goto("#cameras")
+        button(page, "Add camera").click()
+        page.get_by_label("Name").fill("door")
+        secure = url.replace("rtsp:", "rtsps:").replace(f":{relay.port}/", f":{relay.tls_port}/")
+        page.get_by_label("Address").fill(secure)
+        button(page, "Test connection").click()
+        expect(page.locator("output.bad")).to_contain_text("not trusted")
+        page.get_by_label("Certificate").select_option("false")
+        button(page, "Test connection").click()
+        expect(page.locator("output.good")).to_be_visible()
+        button(page, "Add").click()
+        button(page, "Edit door").click()
+        expect(page.get_by_label("Certificate")).to_have_value("false")
+        assert not web.site.config.cameras["door"].source.check_certificate
 
 
 def test_adaptation_freezes_and_rolls_back(page, service):

@@ -41,6 +41,10 @@ class Remote(Section):
     password: SecretStr | None = None
 
 
+class Candidate(Remote):
+    check_certificate: bool = True
+
+
 class NewCamera(Settings, Remote):
     name: Name
 
@@ -150,7 +154,7 @@ def remove_camera(service: Service, camera: str) -> None:
 
 
 @routes.add("POST", "/api/connection-test", "admin")
-def try_connection(body: Remote) -> Trial:
+def try_connection(body: Candidate) -> Trial:
     """Connect to a camera and decode one picture."""
     if not trials.acquire(blocking=False):
         raise web.HTTPServiceUnavailable(text="other connections are being tested; try again")

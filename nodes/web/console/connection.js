@@ -2,8 +2,13 @@
 
 import { route, send } from "./api.js";
 import { el } from "./dom.js";
-import { action, field, input, valuesOf } from "./forms.js";
+import { action, field, input, select, valuesOf } from "./forms.js";
 import { capitalised } from "./words.js";
+
+const CERTIFICATES = [
+  ["true", "Must be trusted"],
+  ["false", "Accept any, such as one that the camera signed"],
+];
 
 export function connectionFields(camera) {
   const placeholder = camera && "Unchanged";
@@ -26,6 +31,10 @@ export function connectionFields(camera) {
         input("password", "", { placeholder, type: "password", autocomplete: "new-password" }),
       ),
     ),
+    field(
+      "Certificate, for rtsps and https",
+      select("check_certificate", CERTIFICATES, camera?.settings.check_certificate),
+    ),
     connectionTest(),
   ];
 }
@@ -34,10 +43,11 @@ function connectionTest() {
   const verdict = el("output");
   const say = (text, tone) => Object.assign(verdict, { value: text, className: tone });
   const test = async (control) => {
-    const { url, user, password } = valuesOf(control.form);
+    const { url, user, password, check_certificate } = valuesOf(control.form);
     if (!url) throw new Error("Enter the address to test.");
     say("Connecting…", "muted");
-    const found = await send("POST", route`connection-test`, { url, user, password });
+    const candidate = { url, user, password, check_certificate };
+    const found = await send("POST", route`connection-test`, candidate);
     if (!found.ok) throw new Error(found.problem);
     const rate = found.fps ? `, ${Math.round(found.fps)} fps` : "";
     say(`It works: ${found.codec}, ${found.width}×${found.height}${rate}`, "good");
