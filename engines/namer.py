@@ -17,17 +17,18 @@ from engines.colours import COLOURS
 from engines.parts import CLOTHES, GARMENTS, Part
 from engines.weights import Weights
 
-GRID, SAMPLES = 32, 32
-"""A crop is thinned to GRID x GRID cells, of which each garment gives SAMPLES."""
+GRID = 32
+SAMPLES = np.array([32 if garment in CLOTHES else 8 for garment in GARMENTS])
+"""A crop is thinned to GRID x GRID cells, of which each of `GARMENTS` gives this many."""
 SHAPES = {
-    "tone": (3, 32),
+    "tone": (6, 32),
     "light": (12, 32),
     "tone_bias": (32,),
     "mix": (32, 32),
     "place": (5, 16),
     "layout": (5, 16),
     "attention": (16, 2),
-    "head": (32, 64),
+    "head": (64, 64),
     "half_bias": (2, 64),
     "name": (64, len(COLOURS)),
     "name_bias": (len(COLOURS),),
@@ -36,6 +37,10 @@ SHAPES = {
 OPPONENTS = np.array([[4 / 3, 10, 5], [4 / 3, -10, 5], [4 / 3, 0, -10]], np.float32) / 255
 """From RGB to brightness, red against green and yellow against blue, with like spreads."""
 MID_GREY = np.float32(100)
+LOG_OPPONENTS = np.array([[0.5, 5, 2.5], [0.5, -5, 2.5], [0.5, 0, -5]], np.float32)
+"""The same of logarithms, where shade leaves a hue as it is and dark hues lie far apart."""
+FLARE = np.float32(20)
+"""Added before the logarithm, so that noise in black is not taken for a hue."""
 MAX_CAST = 2.5
 """In `tones`. A scene that is more colourful than this is painted, not lit."""
 HALF_OF = np.array([0, 1, *(garment == Part.PANTS for garment in GARMENTS)])
@@ -55,14 +60,17 @@ PLACES = np.array(
     np.float32,
 )
 """For each of `CLOTHES` and each cell: that kind, how far down it is, and how far off centre."""
-CLOTH_SAMPLES = len(CLOTHES) * SAMPLES
-_FIRST_PLACE = np.arange(CLOTH_SAMPLES) // SAMPLES * GRID**2
-_QUANTILES = (np.arange(SAMPLES) + 0.5) / SAMPLES
-_GARMENTS = np.array(GARMENTS)
+CLOTH_SAMPLES = int(SAMPLES[: len(CLOTHES)].sum())
+_OWNERS = np.arange(len(GARMENTS)).repeat(SAMPLES)
+_PARTS = np.array(GARMENTS)[_OWNERS]
+_FIRST_PLACE = _OWNERS[:CLOTH_SAMPLES] * GRID**2
+_QUANTILES = np.concatenate([(np.arange(count) + 0.5) / count for count in SAMPLES])
+EVEN = (np.eye(len(GARMENTS)) / SAMPLES).repeat(SAMPLES, 1).astype(np.float32)
+"""(garments, samples): the mean over each garment's own."""
 
 
 class Swatches(NamedTuple):
-    """Some people's garment pixels: SAMPLES of each of `GARMENTS`, in that order."""
+    """Some people's garment pixels: `SAMPLES` of each of `GARMENTS`, in that order."""
 
     rgb: Any
     """(n, samples, 3). Those of a garment that is not there mean nothing."""
@@ -83,14 +91,13 @@ def swatches(crops: Sequence[Picture], labels: Sequence[Labels]) -> tuple[Swatch
     # Sorted by person and part, each garment's cells form one run.
     keys = (thinned(labels) + parts * np.arange(n, dtype=np.uint16)[:, None, None]).ravel()
     counts = np.bincount(keys, minlength=n * parts).reshape(n, parts)
-    ends, areas = (each.take(_GARMENTS, 1) for each in (counts.cumsum().reshape(n, parts), counts))
-    picks = (ends[..., None] - areas[..., None] * _QUANTILES).astype(int).reshape(n, -1)
-    cells = keys.argsort(kind="stable").take(picks, mode="clip")
-    clothes = areas[:, None, : len(CLOTHES)].astype(np.float32)
+    ends, areas = (each.take(_PARTS, 1) for each in (counts.cumsum().reshape(n, parts), counts))
+    cells = keys.argsort(kind="stable").take((ends - areas * _QUANTILES).astype(int), mode="clip")
+    clothes = areas[:, None, :CLOTH_SAMPLES].astype(np.float32)
     return Swatches(
         rgb=thinned(crops).reshape(-1, 3).take(cells, 0),
         places=PLACES.take(cells[:, :CLOTH_SAMPLES] % GRID**2 + _FIRST_PLACE, 0),
-        shares=(clothes / (SAMPLES * clothes.sum(2, keepdims=True) + 1e-6)).repeat(SAMPLES, 2),
+        shares=clothes / (clothes.sum(2, keepdims=True) + 1e-6),
     ), counts
 
 
@@ -113,28 +120,45 @@ def tones(rgb: Array) -> Floats:
     return (rgb - MID_GREY) @ OPPONENTS
 
 
+def shades(rgb: Array) -> Floats:
+    """(..., 6): `tones`, then their like in logarithms."""
+    ratios = np.log((rgb + FLARE) / (MID_GREY + FLARE)) @ LOG_OPPONENTS
+    return np.concatenate([tones(rgb), ratios], -1)
+
+
 def logits(w: Mapping[str, Any], people: Swatches, light: Any, xp: ModuleType = np) -> Any:
     """(n, 2 + garments, colours): the upper half, the lower half, then each garment by itself.
 
-    `people.rgb` and `light` are given as `tones`. A half is a learnt blend of the clothes' samples,
-    by kind and place. So what the parser took for one dress can still be a top and shorts, and a
-    long coat with nothing below it gives both.
+    `people.rgb` is given as `shades` and `light` as `tones`. With the clothes' samples alone, only
+    the halves are named. A half is a learnt blend of those samples, by kind and place. So what the
+    parser took for one dress can still be a top and shorts, and a long coat with nothing below it
+    gives both.
     """
-    zero = w["name_bias"][0] * 0
     lit = light.reshape(-1, 1, 12).clip(-MAX_CAST, MAX_CAST) @ w["light"] * 0.3 + w["tone_bias"]
-    hidden = xp.maximum(people.rgb @ w["tone"] + lit, zero)
-    hidden = xp.maximum(hidden @ w["mix"], zero)
+    hidden = _relu(_relu(people.rgb @ w["tone"] + lit, xp) @ w["mix"], xp)
 
     layout = people.shares @ people.places @ w["layout"]
-    attention = w["attention"].T @ xp.maximum(people.places @ w["place"] + layout, zero).mT
+    attention = w["attention"].T @ _relu(people.places @ w["place"] + layout, xp).mT
     blend = xp.exp(attention) * people.shares
-    halves = blend @ hidden[:, :CLOTH_SAMPLES] / (blend.sum(2)[..., None] + 1e-30)
-    even = xp.full_like(blend[0, 0, :SAMPLES], 1 / SAMPLES)
-    garments = even @ hidden.reshape(len(hidden), -1, SAMPLES, hidden.shape[2])
+    blend = blend / (blend.sum(2)[..., None] + 1e-30)
+    means, squares = (_pooled(blend, each, xp) for each in (hidden, hidden * hidden))
+    # The spread tells black and white stripes from grey, and cloth in folds from a flat tint.
+    spreads = xp.sqrt(abs(squares - means * means) + 0.01)
 
-    pooled = xp.concatenate([halves, garments], 1)
-    biases = w["half_bias"][HALF_OF[: pooled.shape[1]]]
-    return xp.maximum(pooled @ w["head"] + biases, zero) @ w["name"] + w["name_bias"]
+    biases = w["half_bias"][HALF_OF[: means.shape[1]]]
+    named = _relu(xp.concatenate([means, spreads], 2) @ w["head"] + biases, xp)
+    return named @ w["name"] + w["name_bias"]
+
+
+def _relu(x: Any, xp: ModuleType) -> Any:
+    """NumPy's maximum is much faster against an array than against a number."""
+    return np.maximum(x, np.zeros(x.shape[1:], x.dtype), out=x) if xp is np else x.relu()
+
+
+def _pooled(blend: Any, samples: Any, xp: ModuleType) -> Any:
+    if samples.shape[1] == CLOTH_SAMPLES:
+        return blend @ samples
+    return xp.concatenate([blend @ samples[:, :CLOTH_SAMPLES], EVEN @ samples], 1)
 
 
 @cache
@@ -144,5 +168,5 @@ def shipped() -> dict[str, Floats]:
 
 def name_colours(w: Mapping[str, Floats], people: Swatches, light: Floats) -> Floats:
     """Probabilities, in the shape of `logits`."""
-    odds = np.exp(logits(w, people._replace(rgb=tones(people.rgb)), tones(light)), dtype=float)
+    odds = np.exp(logits(w, people._replace(rgb=shades(people.rgb)), tones(light)), dtype=float)
     return odds / odds.sum(2, keepdims=True)

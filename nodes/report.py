@@ -61,6 +61,8 @@ def _people(parses: list[Parse], overview: Picture | None) -> list[Person]:
 
 
 def _overlaps(boxes: Boxes) -> list[float]:
+    if len(boxes) == 1:
+        return [0.0]
     shared = intersections(boxes, boxes)
     np.fill_diagonal(shared, 0)
     return (shared.max(1) / (areas(boxes) + 1e-9)).round(2).tolist()

@@ -74,6 +74,21 @@ def test_each_basic_colour_gets_its_name_in_one_pass_over_all_sizes():
         assert person.parts["face"].share == pytest.approx(0.2, abs=0.04)
 
 
+@pytest.mark.parametrize(
+    "paints", [("black", "white"), ("red", "white"), ("red", "black"), ("blue", "yellow")]
+)
+def test_stripes_get_one_of_their_names_and_not_that_of_their_mixture(paints):
+    stripes = [(Part.UPPER_CLOTHES, paint) for paint in paints * 4]
+    (person,) = people(painted(*stripes, *[(Part.PANTS, "blue")] * 8))
+    assert {outfit(person).upper, person.parts["upper-clothes"].color} <= set(paints)
+
+
+def test_shoes_and_bags_are_named_each_by_itself():
+    worn = dict(zip(GARMENTS, ("red", "blue", "green", "white", "black", "brown"), strict=True))
+    (person,) = people(painted(*worn.items()))
+    assert {part: person.parts[NAMES[part]].color for part in worn} == worn
+
+
 def test_a_lamps_cast_is_discounted_and_a_painted_wall_is_not():
     lamp, white = np.array([1, 0.85, 0.65]), dressed("white", "black")
     warm = parse((white.pixels * lamp).astype(np.uint8), white.labels)

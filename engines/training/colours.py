@@ -1,11 +1,12 @@
 """Train the colour namer on the people of colours.csv, as the parser cuts out their clothes.
 
 colours.csv is model-labelled: a vision model named each person's upper and lower colour from contact
-sheets. A garment of two colours, or between two names, has both; one out of view has none.
+sheets. A garment of two colours, or between two names, has both; one that is hidden has none.
 """
 
 import csv
 import logging
+import zlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,7 +31,9 @@ from engines.weights import Weights
 log = logging.getLogger(__name__)
 
 LABELS = Path(__file__).with_suffix(".csv")
-SCHEDULE, BATCH = Schedule(steps=3000, rate=0.01), 64
+SCHEDULE, BATCH = Schedule(steps=4000, rate=0.01), 64
+PATTERNED = 0.3
+"""Of the people in a plain top and plain trousers."""
 EVERY_NAME = 0.7
 """The part of the loss that asks for each of a garment's names. The rest is content with any."""
 
@@ -82,9 +85,9 @@ def relit(rng: Generator, rgb: Floats) -> Floats:
     grey = rgb @ LUMA[:, None]
     # A lamp's cast, or the sky's in shade, is rare and strong.
     warmth = rng.laplace(0, 0.04, (len(rgb), 1, 1)) * (1, 0, -1.3)
-    gain = np.exp(normal(0.11) + normal(0.025, 3) + warmth)
-    exposed = (grey + (rgb - grey) * np.exp(normal(0.11))) * gain
-    lift = normal(0.02) + normal(0.006, 3)
+    gain = np.exp(normal(0.08) + normal(0.018, 3) + warmth)
+    exposed = (grey + (rgb - grey) * np.exp(normal(0.08))) * gain
+    lift = normal(0.014) + normal(0.004, 3)
     return (exposed * (1 - lift) + 255 * lift).clip(0, 255).astype(np.float32)
 
 
@@ -95,6 +98,21 @@ def repainted(rng: Generator, light: Floats) -> Floats:
         0, 0.15, (n, 1, 1)
     )
     return (light * np.exp(paint * (rng.random((n, 1, 1)) < 0.3))).clip(0, 255)
+
+
+def patterned(rng: Generator, rgb: Array, shares: Floats, names: Array) -> tuple[Array, Array]:
+    """Some people's top and trousers are interwoven with the next one's, and have both names."""
+    kinds = shares.reshape(len(rgb), len(CLOTHES), -1).sum(2)
+    is_plain = (kinds[:, :2] > 0.25).all(1) & (kinds[:, 2] < 0.05) & (names.sum(2) == 1).all(1)
+    wearers = np.flatnonzero(is_plain)
+    lenders = np.roll(wearers, 1)
+    chosen = rng.random(len(wearers)) < PATTERNED
+    wearers, lenders = wearers[chosen], lenders[chosen]
+    is_lent = rng.random((len(wearers), rgb.shape[1], 1)) < 0.5
+    rgb, names = rgb.copy(), names.copy()
+    rgb[wearers] = np.where(is_lent, rgb[lenders], rgb[wearers])
+    names[wearers] |= names[lenders]
+    return rgb, names
 
 
 def confused(rng: Generator, places: Floats) -> Floats:
@@ -117,14 +135,15 @@ def train_namer(views: Views, schedule: Schedule, checkpoint: Path) -> dict[str,
     def draw(rng: Generator) -> list[tuple[Array, ...]]:
         chosen = rng.integers(len(views.rgb), size=BATCH)
         rgb, places, shares, light, names = (column[chosen] for column in views)
-        tones = namer.tones(relit(rng, np.concatenate([rgb, repainted(rng, light)], 1)))
-        rgb, light = np.split(tones, [rgb.shape[1]], 1)
+        rgb, names = patterned(rng, rgb, shares, names)
+        lit = relit(rng, np.concatenate([rgb, repainted(rng, light)], 1))
+        rgb, light = namer.shades(lit[:, : rgb.shape[1]]), namer.tones(lit[:, rgb.shape[1] :])
         return list(zip(rgb, confused(rng, places), shares, light, names, strict=True))
 
     def loss(rgb: Tensor, places: Tensor, shares: Tensor, light: Tensor, names: Tensor) -> Tensor:
         logits = namer.logits(dict(w), namer.Swatches(rgb, places, shares), light, torch)
         named = names.any(2)
-        logs, right = logits[:, :2][named].log_softmax(1), names[named]
+        logs, right = logits[named].log_softmax(1), names[named]
         any_name = logs.masked_fill(~right, -1e4).logsumexp(1)
         every_name = (logs * right).sum(1) / right.sum(1)
         return -any_name.lerp(every_name, EVERY_NAME).mean()
@@ -135,17 +154,24 @@ def train_namer(views: Views, schedule: Schedule, checkpoint: Path) -> dict[str,
 
 def accuracy(w: dict[str, Floats], views: Views) -> float:
     rgb, places, shares, light, names = views
-    answers = namer.name_colours(w, namer.Swatches(rgb, places, shares), light)[:, :2].argmax(2)
+    answers = namer.name_colours(w, namer.Swatches(rgb, places, shares), light).argmax(2)
     return np.take_along_axis(names, answers[..., None], 2)[names.any(2)].mean()
 
 
+def is_held_out(row: dict[str, str]) -> bool:
+    """The sets' own validation people are too few to tell two namers apart, so a quarter join them."""
+    return row["split"].endswith("val") or zlib.crc32(row["picture"].encode()) % 4 == 0
+
+
 def rebuild_namer(data: Path, work: Path) -> None:
+    """Train once to be judged on the held-out people, and again on everybody."""
     rows = list(csv.DictReader(LABELS.read_text().splitlines()))
-    training, validation = (
-        look(data, [row for row in rows if row["split"].endswith(split)], Weights())
-        for split in ("train", "val")
+    training, held_out = (
+        look(data, [row for row in rows if is_held_out(row) == side], Weights())
+        for side in (False, True)
     )
     work.mkdir(parents=True, exist_ok=True)
-    w = train_namer(training, SCHEDULE, work / "colours.pt")
-    log.info("%.1f %% of the validation garments are named right", 100 * accuracy(w, validation))
-    Weights(work / "weights").save("colours", w)
+    trial = train_namer(training, SCHEDULE, work / "colours-trial.pt")
+    log.info("%.1f %% of the held-out garments are named right", 100 * accuracy(trial, held_out))
+    everybody = Views(*map(np.concatenate, zip(training, held_out, strict=True)))
+    Weights(work / "weights").save("colours", train_namer(everybody, SCHEDULE, work / "colours.pt"))
