@@ -12,8 +12,8 @@ from nodes.motion import GRID, changed
 STEP_SECONDS, SURE_STEP_SECONDS = 0.06, 0.15
 """The least time between two looks, and the same while the tracks are sure. In between, a track's
 own motion is as good a guess."""
-SURE_IOU = 0.7
-"""They are sure if, at the last look, everyone who was found was this near to where expected."""
+SURE_IOU = 0.3
+"""They are sure if, at the last look, everyone who was found was this near to an expected box."""
 REST_SECONDS, EMPTY_REST_SECONDS = 1.0, 4.0
 """Even a still scene is looked at this often, in case someone is too faint to count as a change."""
 

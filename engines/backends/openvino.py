@@ -17,20 +17,15 @@ from engines.backends.host import OnHost
 from engines.geometry import TALL
 from engines.weights import Weights
 
-BATCH_SIZES = 3, 1
-"""Fixed shapes run a fifth faster than open ones, and each takes 17 MB. Only the backbone gains
+BATCH = 6
+"""Fixed shapes run a fifth faster than open ones, and each takes 20 MB. Only the backbone gains
 much from a batch, and only on small crops: the other graphs have few weights, and one crop's maps
-stay in the CPU's cache."""
+stay in the CPU's cache. A batch takes less time than half as many single crops, so half of one is
+padded."""
 WITH_HEAD = ("detect", "describe")
 KEPT_SHAPES = 32
 
-
-@cache
-def _core() -> ov.Core:
-    core = ov.Core()
-    # Another process may rewrite a cached file, which is fatal to one that has it mapped.
-    core.set_property({"ENABLE_MMAP": False})
-    return core
+_core = cache(ov.Core)
 
 
 def has_int8() -> bool:
@@ -46,8 +41,8 @@ def built(weights: Weights, cache: Path) -> Path:
 
 
 def _stack(rows: Rows) -> Array:
-    """`np.stack`, without its copy where there is only one."""
-    return rows[0][None] if len(rows) == 1 else np.array(rows)
+    """One row, uncopied, or a whole batch."""
+    return rows[0][None] if len(rows) == 1 else np.array([*rows, *rows][:BATCH])
 
 
 class OpenVino(OnHost):
@@ -56,7 +51,9 @@ class OpenVino(OnHost):
     name = "openvino"
 
     def __init__(self, folder: Path, *, threads: int) -> None:
-        self.folder, self.threads = folder, threads
+        self.threads = threads
+        self.models = {path.stem: _core().read_model(path) for path in folder.glob("*.xml")}
+        """Every shape is compiled from these, and so shares their weights."""
         self.precision = "int8+bf16" if has_int8() else "f32"
         self.idle = lru_cache(KEPT_SHAPES)(self._copies)
         # The bindings set up their table of NumPy types on first use, and two threads that do so
@@ -64,21 +61,24 @@ class OpenVino(OnHost):
         ov.Tensor(np.zeros(1, np.float32), shared_memory=True).data.copy()
 
     def run(self, graph: Graph, *columns: Rows) -> list[Rows]:
-        batches = [self._infer(graph, inputs) for inputs in self._batches(graph, columns)]
+        batches = [
+            [output[:count] for output in self._infer(graph, inputs)]
+            for count, inputs in self._batches(graph, columns)
+        ]
         return [list(chain.from_iterable(output)) for output in zip(*batches, strict=True)]
 
-    def _batches(self, graph: Graph, columns: Sequence[Rows]) -> Iterator[list[Array]]:
+    def _batches(self, graph: Graph, columns: Sequence[Rows]) -> Iterator[tuple[int, list[Array]]]:
         """A batch has one head, which then costs little more than if it were compiled in."""
         has_head, start = graph in WITH_HEAD, 0
         is_batched = graph == "describe" and len(columns[0][0]) <= TALL.height
         for _, alike in groupby(list(columns[-1]), lambda row: has_head and id(row)):
             end = start + len(list(alike))
-            for count in BATCH_SIZES if is_batched else (1,):
-                while end - start >= count:
-                    rows = [column[start : start + count] for column in columns]
-                    last = rows[-1][0] if has_head else _stack(rows[-1])
-                    yield [*map(_stack, rows[:-1]), last]
-                    start += count
+            while left := end - start:
+                count = min(left, BATCH) if is_batched and 2 * left >= BATCH else 1
+                rows = [column[start : start + count] for column in columns]
+                last = rows[-1][0] if has_head else _stack(rows[-1])
+                yield count, [*map(_stack, rows[:-1]), last]
+                start += count
 
     def _infer(self, graph: Graph, inputs: list[Array]) -> tuple[Array, ...]:
         shapes = [each.shape for each in inputs]
@@ -103,7 +103,7 @@ class OpenVino(OnHost):
         return requests
 
     def _compile(self, graph: Graph, *shapes: tuple[int, ...]) -> ov.InferRequest:
-        model = _core().read_model(self.folder / f"{graph}.xml")
+        model = self.models[graph].clone()
         model.reshape(dict(enumerate(map(ov.PartialShape, shapes))))
         settings = {
             # In bf16, a sampling position near a crop's edge is off by a fifth of a cell.
@@ -113,6 +113,5 @@ class OpenVino(OnHost):
             "NUM_STREAMS": 1,
             "INFERENCE_NUM_THREADS": 1,
             "ENABLE_CPU_PINNING": False,
-            "CACHE_DIR": str(self.folder / "compiled"),
         }
         return _core().compile_model(model, "CPU", settings).create_infer_request()
