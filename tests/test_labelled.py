@@ -1,6 +1,7 @@
 """Labels as editors and tools save them give the same classes, or a message that names the file."""
 
 import shutil
+import zipfile
 
 import numpy as np
 import pytest
@@ -163,3 +164,11 @@ def test_a_fault_in_a_zip_names_the_zip(tmp_path, door):
         BadInput, match=r"cvat\.zip/SegmentationClass/hall-000003\.png has no video"
     ):
         read(door, tmp_path / "cvat.zip")
+
+
+def test_a_zip_that_would_fill_the_disk_is_refused_unopened(tmp_path, door):
+    with zipfile.ZipFile(tmp_path / "huge.zip", "w") as archive:
+        archive.writestr("door-1.png", b"")
+        archive.infolist()[0].file_size = 5 * 10**9
+    with pytest.raises(BadInput, match=r"huge\.zip holds over 4 GB"):
+        read(door, tmp_path / "huge.zip")

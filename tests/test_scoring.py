@@ -8,6 +8,7 @@ from engines.scoring import Flicker, PartScore, TrackScore, end_point_error
 from engines.training.allowed import BACKGROUND, SHOE
 from engines.walks import EMPTY_FRAMES, walk
 from nodes.labelled.boxes import Tracks
+from stream.errors import BadInput
 
 LEFT, RIGHT = [0, 0, 10, 20], [50, 0, 60, 20]
 
@@ -75,3 +76,11 @@ def test_a_walk_keeps_its_labels_on_its_person():
         looks, is_labelled = picture[..., 0].astype(int) - picture[..., 1] > 115, labels == SHOE
         assert (looks & is_labelled).sum() > 0.9 * (looks | is_labelled).sum()
     assert (frames[EMPTY_FRAMES][1] != frames[-1][1]).any()
+
+
+def test_rows_may_be_quoted_and_must_be_numbers(tmp_path):
+    (tmp_path / "gt.txt").write_text('"1","7","2","3","10","20"\n')
+    assert Tracks.read(tmp_path / "gt.txt").at(0).boxes.tolist() == [[2, 3, 12, 23]]
+    (tmp_path / "gt.txt").write_text("1,7,2,3,10,20\n2,7,NaN,3,10,20\n")
+    with pytest.raises(BadInput, match="line 2"):
+        Tracks.read(tmp_path / "gt.txt")

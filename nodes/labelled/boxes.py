@@ -25,10 +25,11 @@ def _rows(path: Path, form: str) -> Floats:
         raise BadInput(f"cannot read {path}: save it as UTF-8 text") from error
     rows: list[list[float]] = []
     for number, line in enumerate(lines, 1):
-        if cells := re.findall(r"[^\s,;]+", line.replace(",", ".") if ";" in line else line):
+        if cells := re.findall(r'[^\s,;"]+', line.replace(",", ".") if ";" in line else line):
             try:
                 rows.append([float(cell) for cell in cells])
-                if len(cells) != len(rows[0]) or len(cells) < len(form.split()):
+                is_whole = len(rows[0]) == len(cells) >= len(form.split())
+                if not (is_whole and np.isfinite(rows[-1]).all()):
                     raise ValueError
             except ValueError:
                 raise BadInput(f"{path}, line {number}: write each row as {form}") from None

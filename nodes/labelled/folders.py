@@ -26,6 +26,7 @@ VIDEOS = re.compile(r"\.(mp4|m4v|mkv|mov|avi|webm|ts|mts|mpe?g|flv|wmv|asf|h?26[
 PICTURES = re.compile(r"\.(png|jpe?g|webp|bmp|tiff?|gif)")
 PICTURE_FOLDERS = re.compile(r"(.*_)?images|JPEGImages", re.IGNORECASE)
 LABEL_FOLDERS = re.compile(r"labels|masks|SegmentationClass(Aug)?|.*_segmentations", re.IGNORECASE)
+MAX_UNPACKED_GB = 4
 SKIPPED_FOLDERS = re.compile(r"\..*|__MACOSX|SegmentationObject|ImageSets|frames|pose")
 FRAME_NAME = re.compile(r"(?:(?P<video>.+?)[-_. ])??(?:frame[-_ ]?)?(?P<frame>\d+)")
 MAX_PROBLEMS = 10
@@ -85,6 +86,10 @@ def _unpacked(path: Path, scratch: Path) -> Path:
         return path
     try:
         with zipfile.ZipFile(path) as archive:
+            if sum(each.file_size for each in archive.infolist()) > MAX_UNPACKED_GB * 10**9:
+                raise BadInput(
+                    f"{path} holds over {MAX_UNPACKED_GB} GB; unpack it, and give the folder"
+                )
             archive.extractall(scratch / path.stem)
     except (OSError, RuntimeError, zipfile.BadZipFile) as error:
         raise BadInput(f"cannot unpack {path}: {error}; export it again") from error
