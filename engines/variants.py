@@ -35,6 +35,8 @@ class Evidence:
     """All that any variant fuses, at half a crop's size."""
 
     rough: Tensor
+    remembered: dict[str, Tensor]
+    """The same with its memory, by kind of flow."""
     background: Tensor
     carried: dict[tuple[str, str], Carried]
     """By kind of flow and by range, "l" or "s". Empty while the track has no window."""
@@ -50,7 +52,7 @@ class Variant(NamedTuple):
 
     def inputs(self, evidence: Evidence) -> Tensor:
         """(1, sources, classes, h, w), the rough parse first."""
-        parses = [evidence.rough]
+        parses = [evidence.remembered[self.flow] if self.memory else evidence.rough]
         for reach in self.ranges:
             parse, remembered, confidence = evidence.carried[self.flow, reach]
             parses.append(
@@ -155,4 +157,5 @@ class Pieces:
                 current.remembered[kind] = self.window.carry(current.maps, *carried[kind, "s"][1:])
         cache.append(current)
         judged = self.window.background(current.maps, torch.tensor(background[None]))
-        return Evidence(current.maps[:, 3:], judged, carried)
+        memories = {kind: maps[:, 3:] for kind, maps in current.remembered.items()}
+        return Evidence(current.maps[:, 3:], memories, judged, carried)

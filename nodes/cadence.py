@@ -10,8 +10,8 @@ from engines.geometry import iou
 from nodes.motion import GRID, changed
 
 STEP_SECONDS, SURE_STEP_SECONDS = 0.06, 0.15
-"""The least time between two looks, and the same while the tracks are sure. In between, a track's
-own motion is as good a guess."""
+"""The least time between two looks, and the same while the tracks are sure or nothing moves. In
+between, a track's own motion is as good a guess."""
 SURE_IOU = 0.3
 """They are sure if, at the last look, everyone who was found was this near to an expected box."""
 REST_SECONDS, EMPTY_REST_SECONDS = 1.0, 4.0
@@ -36,7 +36,8 @@ class Cadence:
 
     def is_due(self, size: Size, seconds: float) -> bool:
         """Whether `plan` needs a glance at this frame."""
-        return self._must_detect(size) or seconds - self.glanced_at >= self.step_seconds
+        step = SURE_STEP_SECONDS if self.is_resting else self.step_seconds
+        return self._must_detect(size) or seconds - self.glanced_at >= step
 
     def plan(self, glance: Array | None, size: Size, seconds: float) -> Plan:
         if glance is None or not self.is_due(size, seconds):

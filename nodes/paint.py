@@ -1,13 +1,13 @@
 """Pictures of a result: its label map, and the overlay that people look at."""
 
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from engines.arrays import Box, Labels, Picture, Size
+from engines.arrays import Array, Box, Labels, Picture, Size
 from engines.geometry import crop_to_picture
 from engines.parts import NAMES, PALETTE
 from stream.results import Person, decode_mask
@@ -19,16 +19,22 @@ COLOURS = np.zeros((256, 1, 3), np.uint8)
 COLOURS[: SILHOUETTE + 1, 0] = [*PALETTE, (235, 235, 235)]
 
 
-def paste(masks: Iterable[tuple[Labels, Box]], size: Size) -> Labels:
+def paste(masks: Iterable[tuple[Labels, Box]], size: Size, *, smooth: bool = True) -> Labels:
     """One label map from masks and their regions. Whoever stands lower is nearer, and in front."""
     canvas = np.zeros(size, np.uint8)
     for mask, region in sorted(masks, key=lambda each: each[1][3]):
         left, top, right, bottom = _within(region, size)
         if right > left and bottom > top:
             to_window = crop_to_picture(region - (left, top, left, top), Size(*mask.shape))
-            piece = cv2.warpAffine(
-                mask, to_window, (right - left, bottom - top), flags=cv2.INTER_NEAREST
+            stretch = partial(
+                cv2.warpAffine,
+                M=to_window,
+                dsize=(right - left, bottom - top),
+                borderMode=cv2.BORDER_REPLICATE,
             )
+            piece = stretch(_spread(mask) if smooth else mask, flags=cv2.INTER_NEAREST)
+            if smooth:  # A mask's outline has steps, which would crawl as the person moves.
+                piece *= stretch(_opacity(mask)) > 127
             cv2.copyTo(piece, piece, canvas[top:bottom, left:right])
     return canvas
 
@@ -72,6 +78,15 @@ def add_legend(picture: Picture) -> None:
     """Along the top, where a camera sees the fewest people."""
     strip = _legend(picture.shape[1])[: max(len(picture) // 3, 1)]
     picture[: len(strip)] = cv2.addWeighted(picture[: len(strip)], 0.15, strip, 0.85, 0)
+
+
+def _spread(mask: Labels) -> Labels:
+    """Each part reaches one pixel further into the background."""
+    return cv2.copyTo(mask, mask, cv2.dilate(mask, np.ones((3, 3), np.uint8)))
+
+
+def _opacity(mask: Labels) -> Array:
+    return cv2.GaussianBlur(cv2.threshold(mask, 0, 255, cv2.THRESH_BINARY)[1], (5, 5), 1)
 
 
 def _within(region: Box, size: Size) -> list[int]:

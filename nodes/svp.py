@@ -18,7 +18,7 @@ from engines.backends import Backend
 from engines.geometry import MEDIUM, SMALL, TALL, enlarge
 from engines.parts import Part
 from nodes.background import UNSEEN
-from nodes.batches import by_kind, grouped
+from nodes.batches import by_kind, grouped, waves
 from nodes.track import Tracked
 
 
@@ -153,12 +153,10 @@ class Svp:
         return by_kind(self._describe, subjects, lambda each: each.crop.size)
 
     def fuse(self, described: Sequence[Described]) -> list[Fused]:
-        """At most one crop of each track. Those without a window keep the parser's own result."""
-        return by_kind(
-            self._fuse,
-            described,
-            lambda each: (each.subject.crop.size, bool(each.subject.crop.window)),
-        )
+        """The results come in any order. A crop without a window keeps the parser's own result."""
+        return [
+            fused for turn in self._turns(described) for fused in by_kind(self._fuse, turn, _graph)
+        ]
 
     def collect(
         self, fused: Sequence[Fused], also: Rows = ()
@@ -191,6 +189,13 @@ class Svp:
         features = map(Features, *self.backend.run("describe", pixels, heads))
         return list(map(Described, subjects, pixels, features))
 
+    def _turns(self, described: Sequence[Described]) -> list[list[Described]]:
+        """A window needs its track's last one. So a GPU takes one crop of every track at a time,
+        and a CPU stays with one track, whose maps it then finds in its cache."""
+        if self.backend.frames_at_once > 1:
+            return waves(described, _track)
+        return [[each] for each in sorted(described, key=_track)]
+
     def _fuse(self, described: list[Described]) -> list[Fused]:
         subjects, pixels, features = zip(*described, strict=True)
         crops, _, _, backgrounds = zip(*subjects, strict=True)
@@ -211,6 +216,14 @@ class Svp:
 
     def _logits(self, row: Resident) -> Floats:
         return self.backend.fetch([row])[0][0][-len(Part) :].astype(np.float32, copy=False)
+
+
+def _track(each: Described) -> tuple[Size, int]:
+    return each.subject.crop.size, id(each.subject.crop.cache)
+
+
+def _graph(each: Described) -> tuple[Size, bool]:
+    return each.subject.crop.size, bool(each.subject.crop.window)
 
 
 def _regions(crops: Sequence[Crop]) -> Array:

@@ -144,6 +144,38 @@ class BackgroundEvidence(nn.Module):
         return self.is_background * (trust * judged)
 
 
+def _likeliest(parts: Tensor) -> Tensor:
+    return parts.amax(1, keepdim=True)
+
+
+class Memory(nn.Module):
+    """A running mean of a track's rough parses along the flow, where the paper knows of three.
+
+    Which part a pixel is changes seldom, and can be remembered for long. Whether it is the person's
+    changes with each step, and would trail behind. So the two are kept at rates of their own.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.gates = nn.Parameter(torch.tensor([[0.0, 0, -2, 0], [2, 0, -1, 0]]))
+        """For the outline and for the parts, the logit of the share that is kept: its base, and its
+        slopes by the confidence, by how far the outline has moved and by how far the part has."""
+
+    def forward(self, rough: Tensor, short: Tensor, its_confidence: Tensor) -> Tensor:
+        (empty, parts), (was_empty, were) = (x.split([1, len(Part) - 1], 1) for x in (rough, short))
+        best, was_best = _likeliest(parts), _likeliest(were)
+        outline, old_outline = empty - best, was_empty - was_best
+        moved = (outline.sigmoid() - old_outline.sigmoid()).abs()
+        renamed = (best + was_best - _likeliest(parts + were)).tanh()
+        outline_kept, parts_kept = (
+            (gate[0] + gate[1] * its_confidence + gate[2] * moved + gate[3] * renamed).sigmoid()
+            for gate in self.gates.unbind()
+        )
+        parts = parts + parts_kept * (were - parts)
+        outline = outline + outline_kept * (old_outline - outline)
+        return torch.cat([outline + _likeliest(parts), parts], 1)
+
+
 class Window(nn.Module):
     """Fuses a crop's rough parse with those of the long- and short-range crops before it."""
 
@@ -152,9 +184,8 @@ class Window(nn.Module):
         self.flow = FlowHead()
         self.fusion = nn.Conv2d(3 * len(Part), len(Part), 1)
         self.background = BackgroundEvidence()
-        self.memory = nn.Parameter(torch.tensor([-1.0, 3.0]))
-        """The logit of the share that a carried parse keeps of the past: at no confidence, and its slope."""
-        self.fusion.weight.data = torch.cat([torch.eye(len(Part)) * w for w in (0.2, 0.9, 0.3)], 1)[
+        self.memory = Memory()
+        self.fusion.weight.data = torch.cat([torch.eye(len(Part)) * w for w in (0.1, 0.1, 0.9)], 1)[
             ..., None, None
         ]
 
@@ -164,13 +195,9 @@ class Window(nn.Module):
         return parse, confidence(maps[:, :3], image)
 
     def carry(self, maps: Tensor, short: Tensor, its_confidence: Tensor) -> Tensor:
-        """The maps to cache: their parse is a running mean along the flow, where that is sure.
-
-        The paper caches the rough parse itself, so that a window knows of three frames only.
-        """
+        """The crop's maps with their memory, as they are fused and then cached."""
         image, rough = maps.split([3, len(Part)], 1)
-        kept = torch.sigmoid(self.memory[0] + self.memory[1] * its_confidence)
-        return torch.cat([image, rough + kept * (short - rough)], 1)
+        return torch.cat([image, self.memory(rough, short, its_confidence)], 1)
 
     def fuse(self, maps: Tensor, long: Tensor, short: Tensor) -> Tensor:
         """The logits of P from the two confidence-weighted warped parses."""
@@ -193,5 +220,6 @@ class Window(nn.Module):
         """The fused logits, and the maps that later windows get in place of this crop's own."""
         long = self.follow(maps, long_maps, self.flow(embedding, long_embedding))
         short = self.follow(maps, short_maps, self.flow(embedding, short_embedding))
-        fused = self.fuse(maps, torch.mul(*long), torch.mul(*short))
-        return fused + self.background(maps, background), self.carry(maps, *short)
+        carried = self.carry(maps, *short)
+        fused = self.fuse(carried, torch.mul(*long), torch.mul(*short))
+        return fused + self.background(maps, background), carried

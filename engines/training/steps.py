@@ -124,7 +124,7 @@ class Svp(nn.Module):
             for t, flow in ((-2, flow_before), (-1, long_flow))
         ]
         before, now = (
-            window.fuse(maps[t], torch.mul(*longs[t]), torch.mul(*shorts[t])) for t in (-2, -1)
+            window.fuse(cache[t], torch.mul(*longs[t]), torch.mul(*shorts[t])) for t in (-2, -1)
         )
         step = torch.where(flows[:, 1].isnan(), short_flows[-1].detach(), flows[:, 1])
         return (
@@ -155,7 +155,7 @@ def train_svp(
 ) -> dict[str, list[float]]:
     """Train both in place, with checkpoints in `work`. Returns each step's losses by its name."""
     svp, curves = Svp(parser, window), {}
-    fusion: list[nn.Module | Tensor] = [window.fusion, window.background, window.memory]
+    fusion: list[nn.Module] = [window.fusion, window.background, window.memory]
 
     def stills(rng: Generator) -> list[tuple[Array, ...]]:
         size = pick(rng, STILL_SIZES)
@@ -176,9 +176,7 @@ def train_svp(
         *clip, crops, allowed = columns
         return svp.fused_loss(*clip) + svp.still_loss(crops.flatten(0, 1), allowed.flatten(0, 1))
 
-    def step(
-        name: str, learners: list[nn.Module | Tensor], draw: Draw, loss: Callable[..., Tensor]
-    ) -> None:
+    def step(name: str, learners: list[nn.Module], draw: Draw, loss: Callable[..., Tensor]) -> None:
         if schedule := getattr(recipe, name):
             svp.requires_grad_(False)
             for learner in learners:
@@ -192,10 +190,5 @@ def train_svp(
     step("parser_and_fusion", [parser, *fusion], both, joint_loss)
     svp.flow_backbone = None
     step("shared_flow", [window.flow], clips, svp.flow_loss)
-    step(
-        "head_and_fusion",
-        [parser.head, *fusion],
-        both,
-        joint_loss,
-    )
+    step("head_and_fusion", [parser.head, *fusion], both, joint_loss)
     return curves

@@ -16,7 +16,7 @@ from engines.errors import Unusable
 
 FORMATS = ("1", "2")
 """The second gives the window its memory."""
-NO_MEMORY = np.array([-30, 0], np.float32)
+NO_MEMORY = np.array([[-30, 0, 0, 0]] * 2, np.float32)
 NETWORKS = ("detector", "parser", "window")
 SHIPPED = Path(__file__).parent
 
@@ -39,7 +39,7 @@ class Weights:
             names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
             tensors = {name: file.get_tensor(name).astype(np.float32) for name in names}
             if (network, prefix, file.metadata()["format"]) == ("window", "", "1"):
-                tensors["memory"] = NO_MEMORY
+                tensors["memory.gates"] = NO_MEMORY
         return tensors
 
     def head(self, network: str) -> list[Array]:

@@ -15,7 +15,7 @@ Video: TypeAlias = Iterable[Segmented]
 
 def label_map(segmented: Segmented, method: Method, *, crf: bool = False) -> Labels:
     masks = [(method.labels(view, crf=crf), view.region) for view in segmented.views]
-    return paste(masks, Size(*segmented.picture.shape[:2]))
+    return paste(masks, Size(*segmented.picture.shape[:2]), smooth=False)
 
 
 def batch(model: Model, method: Method, length: int | None) -> Video:

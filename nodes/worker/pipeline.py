@@ -1,8 +1,8 @@
 """The nodes, joined into one pipeline from a batch of frames, of any cameras, to their parses.
 
 A batch goes through three steps: `follow` finds its people, `describe` passes their crops through
-the backbone, and `finish` fuses them. The first and the last take a camera's frames in order, so
-they work in waves of one frame a camera. Each asks the back end once for all that a wave needs.
+the backbone, and `finish` fuses them. The first and the last take a camera's frames in order.
+`follow` works in waves of one frame a camera, and asks the back end once for all that a wave needs.
 """
 
 from collections import Counter
@@ -87,11 +87,7 @@ class Pipeline:
     def finish(self, batch: Sequence[Cropped]) -> list[Parsed]:
         frames = [each.followed for each in batch]
         with timing("fuse", *(each.shot.frame for each in frames)):
-            fused = [
-                crop
-                for wave in waves(batch, lambda each: each.followed.shot.scene)
-                for crop in self.svp.fuse([crop for each in wave for crop in each.described])
-            ]
+            fused = self.svp.fuse([crop for each in batch for crop in each.described])
             peopled = [each.shot.raster for each in frames if each.crops]
             parses, pictures = self.svp.collect(fused, self._whole(peopled, OVERVIEW))
         overviews = dict(zip(peopled, pictures, strict=True))
