@@ -265,6 +265,13 @@ def test_a_connection_test_says_what_it_found(web, relay, clip):
     assert not missing["ok"] and "no stream at that path" in missing["problem"]
 
 
+def test_a_change_of_scene_does_not_count_as_a_rollback(web):
+    for network in (None, "parser", None):
+        update = Update(camera="door", network=network, outcome="rolled_back", heads={})
+        web.ask(lambda update=update: web.supervisor.adaptation.adopt(update))
+    assert b'{camera="door",outcome="rolled_back"} 1.0' in web("GET", "/metrics").body
+
+
 def test_previews_are_asked_for_only_while_someone_looks(web):
     asked = []
     web.supervisor.watch = lambda camera, width: asked.append((camera, width))

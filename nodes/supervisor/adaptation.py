@@ -42,7 +42,8 @@ class Adaptation:
             self.serve_head(slot)
         elif slot and update.generation == slot.generation:  # Else it was rolled back meanwhile.
             self.tally.updates[update.outcome] += 1
-            self.cameras.metrics.updates.labels(slot.name, update.outcome).inc()
+            if update.network:  # A change of scene is no verdict on a head, and must not alert.
+                self.cameras.metrics.updates.labels(slot.name, update.outcome).inc()
             if update.heads is not None:
                 self.cameras.tell(Head(slot.name, update.heads))
             slot.heads.record(update)
