@@ -28,6 +28,12 @@ KEPT_SHAPES = 32
 _core = cache(ov.Core)
 
 
+@cache
+def _model(path: Path) -> ov.Model:
+    """Every shape and copy is compiled from this one, and so shares its weights."""
+    return _core().read_model(path)
+
+
 def has_int8() -> bool:
     """CPUs with bf16 also multiply bytes without overflow. The others run in float32."""
     return "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
@@ -51,9 +57,7 @@ class OpenVino(OnHost):
     name = "openvino"
 
     def __init__(self, folder: Path, *, threads: int) -> None:
-        self.threads = threads
-        self.models = {path.stem: _core().read_model(path) for path in folder.glob("*.xml")}
-        """Every shape is compiled from these, and so shares their weights."""
+        self.folder, self.threads = folder, threads
         self.precision = "int8+bf16" if has_int8() else "f32"
         self.idle = lru_cache(KEPT_SHAPES)(self._copies)
         # The bindings set up their table of NumPy types on first use, and two threads that do so
@@ -103,7 +107,7 @@ class OpenVino(OnHost):
         return requests
 
     def _compile(self, graph: Graph, *shapes: tuple[int, ...]) -> ov.InferRequest:
-        model = self.models[graph].clone()
+        model = _model(self.folder / f"{graph}.xml").clone()
         model.reshape(dict(enumerate(map(ov.PartialShape, shapes))))
         settings = {
             # In bf16, a sampling position near a crop's edge is off by a fifth of a cell.
