@@ -25,7 +25,13 @@ padded."""
 WITH_HEAD = ("detect", "describe")
 KEPT_SHAPES = 32
 
-_core = cache(ov.Core)
+
+@cache
+def _core() -> ov.Core:
+    core = ov.Core()
+    # Another process may rewrite a cached file, which is fatal to one that has it mapped.
+    core.set_property({"ENABLE_MMAP": False})
+    return core
 
 
 @cache
@@ -117,5 +123,7 @@ class OpenVino(OnHost):
             "NUM_STREAMS": 1,
             "INFERENCE_NUM_THREADS": 1,
             "ENABLE_CPU_PINNING": False,
+            # From the cache a graph loads in half the time, but with weights of its own.
+            "CACHE_DIR": "" if graph == "describe" else str(self.folder / "compiled"),
         }
         return _core().compile_model(model, "CPU", settings).create_infer_request()
