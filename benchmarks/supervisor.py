@@ -19,7 +19,8 @@ from msgspec.structs import replace
 
 from nodes.config.file import validate
 from nodes.config.options import Options
-from nodes.site import Outputs, Site
+from nodes.outputs import Outputs
+from nodes.site import Site
 from nodes.supervisor.cameras import Cameras
 from nodes.supervisor.loop import Supervisor
 from stream.bus import Feed, Outbox

@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import os
 import re
 import signal
 import socket
@@ -273,3 +274,9 @@ def test_the_subscriber_in_the_docs_prints_people(clip, tmp_path):
             assert re.match(r"walk \d+ \d+ ", subscriber.stdout.readline())
         finally:
             subscriber.kill()
+
+
+def test_a_temporary_folder_too_deep_for_sockets_is_refused_in_one_line(tmp_path):
+    (deep := tmp_path / ("d" * 100)).mkdir()
+    done = rig.svp("run", rig.DEMO, env=os.environ | {"TMPDIR": str(deep)})
+    assert done.returncode == 2 and done.stderr.count("\n") == 1 and "set TMPDIR" in done.stderr

@@ -11,7 +11,8 @@ from urllib.parse import quote
 
 from nodes.commands.run import _launch
 from nodes.config.options import Options
-from nodes.site import Outputs, Site
+from nodes.outputs import Outputs
+from nodes.site import Site
 from nodes.supervisor.cameras import Cameras
 from nodes.supervisor.local import ThisMachine
 from nodes.supervisor.loop import Supervisor

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
+import zmq
 from msgspec.structs import replace
 
 from engines.backends.gpu import driver
@@ -23,7 +24,8 @@ from nodes.config.model import Config
 from nodes.config.options import Options
 from nodes.logs import counting_failed_writes, failed_writes
 from nodes.out import OUTPUTS, keep_inputs, prepare
-from nodes.site import Outputs, Site
+from nodes.outputs import Outputs
+from nodes.site import Site
 from nodes.state.folder import locked, write_whole
 from nodes.state.retention import SEGMENT_NAME
 from nodes.supervisor.cameras import Cameras
@@ -194,6 +196,10 @@ def _write_summary(path: Path, summary: Summary, *, live: bool) -> None:
 
 
 def _launch(options: Options, config: Config, private: Path) -> Launch:
+    if len(bytes(private / "worker-1000")) > zmq.IPC_PATH_MAX_LEN:
+        raise BadInput(
+            f"{private.parent} is too long a path for sockets; set TMPDIR to a shorter one"
+        )
     return Launch(
         name="",
         uplink=f"ipc://{private}/up",
