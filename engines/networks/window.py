@@ -157,7 +157,7 @@ class Memory(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.gates = nn.Parameter(torch.tensor([[0.0, 0, -2, 0], [2, 0, -1, 0]]))
+        self.gates = nn.Parameter(torch.tensor([[0, 1.2, -1.2, 0], [2.2, 0, -1, 0]]))
         """For the outline and for the parts, the logit of the share that is kept: its base, and its
         slopes by the confidence, by how far the outline has moved and by how far the part has."""
 

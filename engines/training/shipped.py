@@ -21,9 +21,9 @@ _tuning = partial(Schedule, weight_decay=0, warm_up_steps=30, keeps_statistics=T
 SVP = Recipe(
     single_frames=Schedule(steps=24_000, rate=2e-3, backbone_rate=6e-4),
     own_flow=_tuning(steps=3000, backbone_rate=1e-4),
-    parser_and_fusion=_tuning(steps=1800, rate=2e-4, backbone_rate=6e-5, window_rate=3e-3),
+    parser_and_fusion=_tuning(steps=1800, rate=2e-4, backbone_rate=6e-5, window_rate=1e-3),
     shared_flow=_tuning(steps=3000, window_rate=4e-3),
-    head_and_fusion=_tuning(steps=1900, rate=5e-5, window_rate=1e-2),
+    head_and_fusion=_tuning(steps=1900, rate=5e-5, window_rate=1e-3),
 )
 
 

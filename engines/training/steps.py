@@ -26,9 +26,9 @@ STILL_SIZES = (SMALL, SMALL, TALL, TALL, MEDIUM, MEDIUM, LARGE)
 CLIP_SIZES = (SMALL, TALL, TALL, MEDIUM)
 CLIP_FRAMES, LONG = 6, 3
 """Enough for two windows in a row, and for the memory to fill before them."""
-WARPED_WEIGHT, FLICKER_WEIGHT = 0.25, 0.5
-MISLEADING_LOGITS = 1.5
-"""This makes its outlines as wrong on the training people as they are on the validation ones."""
+WARPED_WEIGHT, FLICKER_WEIGHT = 0.25, 1.0
+MISLEADING_LOGITS = 2.0
+"""This makes its outlines about as wrong on the training people as on the validation ones."""
 
 
 class Clip(NamedTuple):
@@ -83,7 +83,9 @@ def misled(maps: tuple[Tensor, ...], seed: int) -> tuple[Tensor, ...]:
     count, channels, *size = maps[0].shape
     knots = torch.randn(count, 1, 6, 3, generator=torch.Generator().manual_seed(seed))
     lean = MISLEADING_LOGITS * F.interpolate(knots, size, mode="bicubic").to(maps[0].device)
-    return tuple(each + F.pad(lean, (0, 0, 0, 0, 3, channels - 4)) for each in maps)
+    # Were it all in the background's logit, the fusion would learn to discount just that one.
+    both_ways = torch.cat([0 * lean] * 3 + [lean / 2] + [-lean / 2] * (channels - 4), 1)
+    return tuple(each + both_ways for each in maps)
 
 
 class Svp(nn.Module):
