@@ -36,6 +36,17 @@ def test_a_crop_is_grey_beyond_the_picture():
     assert not pixels[:, 10:].any()
 
 
+def test_a_stepped_outline_is_pasted_straight():
+    stairs = np.tri(12, dtype=np.uint8).repeat(2, 0).repeat(2, 1) * 3
+
+    def roughness(*, smooth):
+        pasted = paste([(stairs, np.array([0.0, 0, 96, 96]))], Size(96, 96), smooth=smooth)
+        assert set(np.unique(pasted)) == {0, 3}
+        return np.std(np.count_nonzero(pasted, axis=1)[16:80] - np.arange(64))
+
+    assert roughness(smooth=True) < roughness(smooth=False) / 3
+
+
 def test_whoever_stands_lower_is_painted_in_front():
     near, far = (
         (np.full((4, 4), 6, np.uint8), np.array([0.0, 2, 4, 8])),

@@ -13,6 +13,7 @@ from engines.backends.eager import Eager
 from engines.backends.host import OnHost
 from engines.errors import Unusable
 from engines.geometry import MEDIUM, SMALL, TALL, crop
+from engines.parts import Part
 from engines.weights import Weights, flat
 from nodes.background import Background
 from nodes.svp import Subject, Svp, Windows
@@ -110,6 +111,31 @@ def test_the_flow_head_finds_a_known_shift(backend, eager):
     flow = eager.graphs["fuse"].window.flow(*torch.tensor(embeddings)[:, None])[0].numpy()
     on_person = maps[0, 3:].argmax(0) > 0
     np.testing.assert_allclose(flow[:, on_person].mean(1), (2, -1), atol=0.5)
+
+
+def test_memory_lets_go_of_an_outline_sooner_than_of_a_part_and_never_grows(eager):
+    memory, sure = eager.graphs["fuse"].window.memory, torch.full((1, 1, 1, 1), 0.6)
+    nobody, pants, dress = (
+        4 * torch.eye(len(Part))[part].view(1, -1, 1, 1)
+        for part in (Part.BACKGROUND, Part.PANTS, Part.DRESS)
+    )
+
+    def frames_until(new):
+        remembered, frames = pants, 0
+        while remembered.argmax() != new.argmax():
+            remembered, frames = memory(new, remembered, sure), frames + 1
+        return frames
+
+    assert frames_until(nobody) <= 2 < frames_until(dress) < 10
+    torch.testing.assert_close(memory(pants, pants, sure), pants)
+
+
+@pytest.mark.parametrize("count", [2, 3, 5, 8])
+def test_a_crop_is_described_alike_alone_and_in_a_padded_batch(backend, count):
+    crops = [crop(rig.demo_pictures()[0], walkers(9 * n)[0].box, SMALL) for n in range(count)]
+    maps, _ = backend.run("describe", crops, [HEAD] * count)
+    alone = [backend.run("describe", [each], [HEAD])[0][0] for each in crops]
+    np.testing.assert_allclose(maps, alone, atol=0.2)
 
 
 def test_openvino_agrees_with_eager_torch_and_a_wrong_build_is_refused(backend, eager):
