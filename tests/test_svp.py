@@ -126,7 +126,7 @@ def test_memory_lets_go_of_an_outline_sooner_than_of_a_part_and_never_grows(eage
             remembered, frames = memory(new, remembered, sure), frames + 1
         return frames
 
-    assert frames_until(nobody) <= 2 < frames_until(dress) < 10
+    assert frames_until(nobody) <= 2 < frames_until(dress) < 50
     torch.testing.assert_close(memory(pants, pants, sure), pants)
 
 

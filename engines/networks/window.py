@@ -152,23 +152,23 @@ class Memory(nn.Module):
     """A running mean of a track's rough parses along the flow, where the paper knows of three.
 
     Which part a pixel is changes seldom, and can be remembered for long. Whether it is the person's
-    changes with each step, and would trail behind. So the two are kept at rates of their own.
+    changes with each step, and would trail behind. So the two are kept at rates of their own. Both
+    fall where the flow misses the outline, as it does at low frame rates, or shoes would fade away.
     """
 
     def __init__(self) -> None:
         super().__init__()
-        self.gates = nn.Parameter(torch.tensor([[0, 1.2, -1.2, 0], [2.2, 0, -1, 0]]))
+        self.gates = nn.Parameter(torch.tensor([[2, 1.4, -4, -2], [4, 0, -3, -5]]))
         """For the outline and for the parts, the logit of the share that is kept: its base, and its
-        slopes by the confidence, by how far the outline has moved and by how far the part has."""
+        slopes by the confidence, by the outline's miss at this pixel, and by its miss all over."""
 
     def forward(self, rough: Tensor, short: Tensor, its_confidence: Tensor) -> Tensor:
         (empty, parts), (was_empty, were) = (x.split([1, len(Part) - 1], 1) for x in (rough, short))
-        best, was_best = _likeliest(parts), _likeliest(were)
-        outline, old_outline = empty - best, was_empty - was_best
-        moved = (outline.sigmoid() - old_outline.sigmoid()).abs()
-        renamed = (best + was_best - _likeliest(parts + were)).tanh()
+        outline, old_outline = empty - _likeliest(parts), was_empty - _likeliest(were)
+        miss = (outline.sigmoid() - old_outline.sigmoid()).abs()
+        all_over = 10 * miss.mean((2, 3), keepdim=True)
         outline_kept, parts_kept = (
-            (gate[0] + gate[1] * its_confidence + gate[2] * moved + gate[3] * renamed).sigmoid()
+            (gate[0] + gate[1] * its_confidence + gate[2] * miss + gate[3] * all_over).sigmoid()
             for gate in self.gates.unbind()
         )
         parts = parts + parts_kept * (were - parts)
