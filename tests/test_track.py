@@ -90,14 +90,11 @@ def test_the_detector_rests_on_a_still_scene_and_wakes_for_a_small_change():
 
     plans = [plan(frame) for frame in range(60)]
     assert [frame for frame in range(60) if plans[frame] == Plan.DETECT] == [0, 26, 52]
-    assert [plan(frame, someone=True) for frame in (60, 61, 62)] == [
-        Plan.DETECT,
-        Plan.PREDICT,
-        Plan.REPEAT,
-    ]
+    woken = [plan(frame, someone=True) for frame in range(60, 65)]
+    assert woken == [Plan.PREDICT, Plan.PREDICT, Plan.DETECT, Plan.PREDICT, Plan.REPEAT]
 
 
-@pytest.mark.parametrize(("shift", "step"), [(1, 4), (15, 2)])
+@pytest.mark.parametrize(("shift", "step"), [(1, 4), (15, 4), (20, 2)])
 def test_the_detector_looks_less_often_while_people_are_where_they_were_expected(shift, step):
     cadence, rng, looks = Cadence(), np.random.default_rng(0), []
     for frame in range(9):
