@@ -1,6 +1,7 @@
 """Boxes, and the crops that the networks see."""
 
 import math
+from collections.abc import Iterable
 from functools import lru_cache
 
 import cv2
@@ -73,6 +74,10 @@ def crop(picture: Picture, region: Box, size: Size) -> Picture:
         flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
         borderValue=OUTSIDE,
     )
+
+
+def scaled_size(sides: Iterable[float], scale: float) -> Size:
+    return Size(*(max(round(side * scale), 1) for side in sides))
 
 
 @lru_cache

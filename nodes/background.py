@@ -8,7 +8,7 @@ import numpy as np
 
 from engines.arrays import Array, Box, Boxes, Picture, Raster, Size
 from engines.backends.host import cut
-from engines.geometry import enlarge
+from engines.geometry import enlarge, scaled_size
 
 MAX_PIXELS = 512 * 384
 STEP_SECONDS, RESTING_STEP_SECONDS = 0.49, 2.0
@@ -39,8 +39,7 @@ UNSEEN = Still(Raster.of(np.zeros((1, 1, 4), np.uint8)))
 
 def view_size(picture: Size) -> Size:
     """At which a picture's background is learnt."""
-    scale = min(math.sqrt(MAX_PIXELS / math.prod(picture)), 1)
-    return Size(*(max(round(side * scale), 1) for side in picture))
+    return scaled_size(picture, min(math.sqrt(MAX_PIXELS / math.prod(picture)), 1))
 
 
 class Background:

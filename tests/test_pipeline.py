@@ -14,7 +14,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from engines.arrays import Raster, Size
 from engines.backends.host import cut
 from engines.geometry import OUTSIDE, SMALL, crop
 from engines.networks.head import Head
@@ -27,6 +26,7 @@ from nodes.supervisor.summary import Tally
 from nodes.worker.cores import Cores, Spoilt
 from nodes.worker.models import Models
 from nodes.worker.pipeline import Pipeline
+from nodes.worker.raster import raster_of
 from nodes.worker.scene import Scene
 from stream.errors import Failure
 from stream.frames import Frame
@@ -38,10 +38,6 @@ from tests import rig
 
 COLOURFUL = cv2.resize(np.random.default_rng(0).integers(20, 236, (3, 4, 3), np.uint8), (160, 120))
 INSIDE = np.array([20.5, 10, 90, 100])
-
-
-def raster_of(image):
-    return Raster(image.planes, Size(*image.size), image.to_rgb)
 
 
 def assert_close(found, expected):

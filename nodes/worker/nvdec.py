@@ -6,9 +6,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from engines.arrays import Array, Raster, Size
+from engines.arrays import Array
 from engines.backends import Backend
 from engines.geometry import MEDIUM
+from nodes.worker.raster import raster_of
 from stream.recording import read_recording
 
 log = logging.getLogger(__name__)
@@ -17,8 +18,7 @@ CLIP = Path(__file__).parents[1] / "assets/demo.mp4"
 
 
 def _first_frame(backend: Backend, gpu: int | None) -> Array:
-    image = next(read_recording(CLIP, gpu=gpu)).image
-    raster = Raster(image.planes, Size(*image.size), image.to_rgb)
+    raster = raster_of(next(read_recording(CLIP, gpu=gpu)).image)
     return backend.fetch(backend.resample([raster], np.array([raster.extent]), MEDIUM))[0][0]
 
 

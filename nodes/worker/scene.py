@@ -14,6 +14,7 @@ from nodes.places import contains, feet
 from nodes.svp import Crop, Subject, Windows
 from nodes.track import Tracked, Tracker
 from nodes.worker.models import Models
+from nodes.worker.raster import raster_of
 from stream.frames import Frame
 from stream.messages import StartCamera
 
@@ -72,8 +73,7 @@ class Scene:
         self.heads = {**self.models.heads, **placed}
 
     def shot(self, frame: Frame) -> Shot:
-        image = frame.image
-        return Shot(self, frame, Raster(image.planes, Size(*image.size), image.to_rgb), self.heads)
+        return Shot(self, frame, raster_of(frame.image), self.heads)
 
     def wants_glance(self, shot: Shot) -> bool:
         is_due = self.cadence.is_due(shot.raster.size, shot.frame.pts_seconds)

@@ -1,18 +1,19 @@
 """Every picture that leaves a worker starts here, so that none can skip its redaction."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import cv2
 import numpy as np
 
 from engines.arrays import Box, Picture, Raster, Size
 from engines.backends.host import cut
-from engines.geometry import areas, intersections
+from engines.geometry import areas, intersections, scaled_size
 from nodes.paint import overlay
 from nodes.redact import Cover, Redactor, is_sure, suspects
 from nodes.svp import Parse
 from nodes.worker.pipeline import Parsed
+from nodes.worker.raster import raster_of
 from stream.clock import RateLimit
 from stream.frames import Frame
 from stream.messages import Preview, StartCamera, Thumbnail
@@ -31,23 +32,16 @@ def jpeg(picture: Picture) -> bytes:
     return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
 
 
-def times(sides: Iterable[float], scale: float) -> Size:
-    return Size(*(max(round(side * scale), 1) for side in sides))
-
-
 def scaled(picture: Picture, scale: float) -> Picture:
-    size = times(picture.shape[:2], scale)
+    size = scaled_size(picture.shape[:2], scale)
     return cv2.resize(
         picture, size[::-1], interpolation=cv2.INTER_AREA if scale < 0.5 else cv2.INTER_LINEAR
     )
 
 
-def raster_of(frame: Frame) -> Raster:
+def _on_host(frame: Frame) -> Raster:
     """In this process's memory and, unless it was decoded on a GPU, not converted to RGB."""
-    image = frame.image
-    if image.on_gpu:
-        return Raster.of(frame.picture)
-    return Raster(image.planes, Size(*image.size), image.to_rgb)
+    return Raster.of(frame.picture) if frame.image.on_gpu else raster_of(frame.image)
 
 
 def cut_out(raster: Raster, regions: list[Box], covers: list[Cover]) -> Iterator[Picture]:
@@ -57,13 +51,13 @@ def cut_out(raster: Raster, regions: list[Box], covers: list[Cover]) -> Iterator
         mask = Raster((grid * np.uint8(255),), raster.size)
         shrink = min(BLUR_HEIGHT / raster.size.height, 1)
         all_over = Cover(np.ones_like(grid), shrink * max(cover.tallest for cover in covers))
-        whole = cut(raster, np.array(raster.extent), times(raster.size, shrink))
+        whole = cut(raster, np.array(raster.extent), scaled_size(raster.size, shrink))
         blurred = Raster((all_over.blur(whole),), raster.size)
     for overhanging in regions:
         region = overhanging.clip(0, raster.extent[2:] * 2)
         sides = (region[2:] - region[:2])[::-1].clip(1).tolist()
         # Sampling skips pixels, so the last halving is left to an average.
-        picture = cut(raster, region, times(sides, min(2 * THUMBNAIL_HEIGHT / max(sides), 1)))
+        picture = cut(raster, region, scaled_size(sides, min(2 * THUMBNAIL_HEIGHT / max(sides), 1)))
         picture = scaled(picture, min(THUMBNAIL_HEIGHT / max(picture.shape[:2]), 1))
         if covers:
             size = Size(*picture.shape[:2])
@@ -119,7 +113,7 @@ class Views:
         if self.thumbnail_style == "none" or not (better := self._better()):
             return []
         parsed, covers = self.parsed, [self.cover] if self.cover else []
-        raster = raster_of(parsed.frame)
+        raster = _on_host(parsed.frame)
         if self.thumbnail_style == "blurred":  # Everyone's head, since others may be in the crop.
             heads = suspects(parsed.parses, parsed.detections, "heads")
             covers.append(Cover.of(heads, raster.size))
