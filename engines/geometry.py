@@ -20,6 +20,11 @@ STRIDE = 32
 """Both sides of a network's input are multiples of its backbone's stride."""
 
 
+def is_quick(crop_height: int) -> bool:
+    """Whether such a crop is for the parser's quick trunk, as nearly all of a camera's are."""
+    return crop_height <= TALL.height
+
+
 def areas(boxes: Boxes) -> Floats:
     return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
 

@@ -8,11 +8,17 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 
-def conv_block(inputs: int, outputs: int, kernel: int, dilation: int = 1) -> nn.Sequential:
+def normalise(pictures: Tensor) -> Tensor:
+    """From (n, height, width, 3) uint8 RGB to a network's input."""
+    # Scaled while flat: with three channels innermost, a CPU cannot fill its vectors.
+    return ((pictures.flatten(1).float() - 114) / 58).view(pictures.shape).permute(0, 3, 1, 2)
+
+
+def conv_block(
+    inputs: int, outputs: int, kernel: int, dilation: int = 1, stride: int = 1
+) -> nn.Sequential:
     return nn.Sequential(
-        nn.Conv2d(
-            inputs, outputs, kernel, padding=kernel // 2 * dilation, dilation=dilation, bias=False
-        ),
+        nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2 * dilation, dilation, bias=False),
         nn.BatchNorm2d(outputs),
         nn.ReLU(inplace=True),
     )
@@ -30,9 +36,7 @@ class Backbone(nn.Module):
 
     def forward(self, pictures: Tensor) -> list[Tensor]:
         """From (n, height, width, 3) uint8 RGB to the tapped stages' features, finest first."""
-        # Scaled while flat: with three channels innermost, a CPU cannot fill its vectors.
-        scaled = ((pictures.flatten(1).float() - 114) / 58).view(pictures.shape)
-        x = self.stem(scaled.permute(0, 3, 1, 2))
+        x = self.stem(normalise(pictures))
         levels = []
         for index, stage in enumerate(self.stages):
             x = stage(x)

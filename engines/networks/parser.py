@@ -3,25 +3,31 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from engines.geometry import is_quick
 from engines.networks.head import Head
 from engines.networks.layers import Backbone, Pyramid
+from engines.networks.quick import QuickTrunk
 from engines.parts import Part
 
-WIDTH = 48
-EDGE_CHANNELS = 24
+WIDTH, EDGE_CHANNELS = 48, 24
+CHANNELS, WIDTHS = (EDGE_CHANNELS, 40, 112, 160), (WIDTH, 64, 96, 128)
+"""Of the backbone's levels, and of the pyramid's."""
 
 
 class Parser(nn.Module):
-    def __init__(self, *, pretrained: bool = False) -> None:
+    def __init__(self, *, pretrained: bool = False, quick: bool = False) -> None:
         super().__init__()
         self.backbone = Backbone(
             "mobilenetv3_large_100.ra_in1k", taps=(1, 2, 4, 5), pretrained=pretrained
         )
-        self.pyramid = Pyramid(channels=(EDGE_CHANNELS, 40, 112, 160), widths=(WIDTH, 64, 96, 128))
+        self.pyramid = Pyramid(CHANNELS, WIDTHS)
+        self.quick = QuickTrunk(EDGE_CHANNELS, WIDTHS) if quick else None
         self.head = Head([nn.Conv2d(WIDTH, WIDTH, 1), nn.Conv2d(WIDTH, 4 * len(Part), 1)])
 
     def features(self, crops: Tensor) -> tuple[Tensor, Tensor]:
         """The backbone's edge features and the pyramid's output, at a quarter of the crop's size."""
+        if self.quick and is_quick(crops.shape[1]):
+            return self.quick(crops)
         levels = self.backbone(crops)
         return levels[0], self.pyramid(levels)
 

@@ -28,7 +28,7 @@ def detector(weights: Weights) -> Detector:
 
 
 def parser(weights: Weights) -> Parser:
-    return filled(Parser(), weights, "parser")
+    return filled(Parser(quick=bool(weights.tensors("parser", "quick."))), weights, "parser")
 
 
 def window(weights: Weights) -> Window:

@@ -11,7 +11,14 @@ from engines.training.garment_labels import STEPS, label_garments
 from engines.training.object_labels import label_objects
 from engines.training.objects import train_objects
 from engines.training.part_labels import label_parts
-from engines.training.shipped import DETECTOR, SVP, rebuild_detector, rebuild_svp
+from engines.training.shipped import (
+    DETECTOR,
+    QUICK,
+    SVP,
+    rebuild_detector,
+    rebuild_quick,
+    rebuild_svp,
+)
 
 app = typer.Typer(add_completion=False, no_args_is_help=True)
 
@@ -40,6 +47,12 @@ def detector(data: Path, work: Path, steps: int = DETECTOR.steps) -> None:
 def svp(data: Path, work: Path, length: float = 1) -> None:
     """Train the parser, the flow head and the fusion into WORK/weights. LENGTH scales the steps."""
     rebuild_svp(data, work, SVP.scaled(length))
+
+
+@app.command()
+def quick(data: Path, work: Path, steps: int = QUICK.steps) -> None:
+    """Give the parser in WORK/weights its quick trunk."""
+    rebuild_quick(data, work, steps)
 
 
 @app.command()

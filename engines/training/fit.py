@@ -37,6 +37,8 @@ class Schedule:
     backbone_rate: float = 0.0
     window_rate: float = 5e-3
     """For the few weights of the flow head and the fusion."""
+    kernel_rate: float = 0.0
+    """With one, the kernels that a normalisation follows are Muon's to train, and not Adam's."""
     weight_decay: float = 0.05
     warm_up_steps: int = 200
     keeps_statistics: bool = False
@@ -87,19 +89,43 @@ def _prepare(model: nn.Module, schedule: Schedule) -> None:
             layer.forward = partial(_in_float32, layer)  # type: ignore[method-assign]
 
 
-def _optimiser(model: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
+class KernelMuon(torch.optim.Muon):
+    """Muon takes only matrices, so it gets views of the kernels, whose channels are innermost."""
+
+    def __init__(self, kernels: list[Tensor], schedule: Schedule) -> None:
+        self.kernels, self.views = kernels, [self._matrix(each.data) for each in kernels]
+        super().__init__(self.views, schedule.kernel_rate, schedule.weight_decay, 0.9, ns_steps=4)
+
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        for kernel, view in zip(self.kernels, self.views, strict=True):
+            view.grad = None if kernel.grad is None else self._matrix(kernel.grad)
+        super().step(closure)
+
+    @staticmethod
+    def _matrix(kernel: Tensor) -> Tensor:
+        return kernel.permute(0, 2, 3, 1).flatten(1)
+
+
+def _optimisers(model: nn.Module, schedule: Schedule) -> dict[str, torch.optim.Optimizer]:
+    kernels: list[Tensor] = [
+        layer.weight
+        for layer in model.modules()
+        if isinstance(layer, nn.Conv2d) and layer.bias is None and layer.in_channels > 3
+        if schedule.kernel_rate and layer.weight.requires_grad
+    ]
     groups: dict[tuple[float, float], list[Tensor]] = {}
     for name, parameter in model.named_parameters():
-        if parameter.requires_grad:
+        if parameter.requires_grad and not any(parameter is each for each in kernels):
             decay = schedule.weight_decay * (parameter.ndim > 1)
             groups.setdefault((schedule.rate_of(name), decay), []).append(parameter)
-    return torch.optim.AdamW(
+    adam = torch.optim.AdamW(
         [
             {"params": group, "lr": rate, "weight_decay": decay}
             for (rate, decay), group in groups.items()
         ],
         fused=True,
     )
+    return {"optimiser": adam} | ({"muon": KernelMuon(kernels, schedule)} if kernels else {})
 
 
 def fit(
@@ -110,27 +136,32 @@ def fit(
     Only the parameters that require a gradient change.
     """
     _prepare(model, schedule)
-    optimiser = _optimiser(model, schedule)
-    rates = [group["lr"] for group in optimiser.param_groups]
+    optimisers = _optimisers(model, schedule)
+    rates = [group["lr"] for each in optimisers.values() for group in each.param_groups]
     losses: list[float] = []
     if checkpoint.exists():
         saved = torch.load(checkpoint, DEVICE, weights_only=True)
         model.load_state_dict(saved["model"])
-        optimiser.load_state_dict(saved["optimiser"])
+        for name, optimiser in optimisers.items():
+            optimiser.load_state_dict(saved[name])
         losses = saved["losses"]
+    groups = [group for each in optimisers.values() for group in each.param_groups]
     steps, due = range(len(losses), schedule.steps), time.monotonic() + CHECKPOINT_SECONDS
     for columns in track(_batches(draw, steps), f"Training: {checkpoint.stem}", len(steps)):
-        for group, rate in zip(optimiser.param_groups, rates, strict=True):
+        for group, rate in zip(groups, rates, strict=True):
             group["lr"] = rate * schedule.factor(len(losses))
         value = loss(*(column.to(DEVICE, non_blocking=True) for column in columns))
-        optimiser.zero_grad()
+        model.zero_grad()
         value.backward()
         nn.utils.clip_grad_norm_(model.parameters(), 5, foreach=True)
-        optimiser.step()
+        for optimiser in optimisers.values():
+            optimiser.step()
         losses.append(value.item())
         if time.monotonic() > due or len(losses) == schedule.steps:
             log.info("%s, step %d: loss %.4f", checkpoint.stem, len(losses), np.mean(losses[-100:]))
-            state = {"model": model.state_dict(), "optimiser": optimiser.state_dict()}
+            state = {
+                name: each.state_dict() for name, each in {"model": model, **optimisers}.items()
+            }
             torch.save(state | {"losses": losses}, checkpoint.with_suffix(".partial"))
             checkpoint.with_suffix(".partial").replace(checkpoint)
             due = time.monotonic() + CHECKPOINT_SECONDS

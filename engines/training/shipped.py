@@ -11,9 +11,11 @@ from engines.networks.parser import Parser
 from engines.networks.window import Window
 from engines.training.crops import Crops
 from engines.training.detector import train_detector
+from engines.training.distillation import boxed_people, distil, lessons
 from engines.training.fit import Schedule
 from engines.training.motion import Motion
 from engines.training.steps import Recipe, train_svp
+from engines.training.stills import read_scenes
 from engines.weights import Weights
 
 DETECTOR = Schedule(steps=16_000, rate=2e-3, backbone_rate=7e-4)
@@ -24,6 +26,14 @@ SVP = Recipe(
     parser_and_fusion=_tuning(steps=1800, rate=2e-4, backbone_rate=6e-5, window_rate=1e-3),
     shared_flow=_tuning(steps=3000, window_rate=4e-3),
     head_and_fusion=_tuning(steps=1900, rate=5e-5, window_rate=1e-3),
+)
+QUICK = Schedule(
+    steps=32_000,
+    rate=2e-3,
+    backbone_rate=2e-3,
+    kernel_rate=7e-3,
+    weight_decay=0.04,
+    warm_up_steps=100,
 )
 
 
@@ -40,3 +50,13 @@ def rebuild_svp(data: Path, work: Path, recipe: Recipe = SVP) -> dict[str, list[
     for network in (parser, window):
         trained.save(network, Weights(work / "weights"))
     return curves
+
+
+def rebuild_quick(data: Path, work: Path, steps: int = QUICK.steps) -> list[float]:
+    """For the parser that `rebuild_svp` has left."""
+    torch.manual_seed(0)
+    parser = trained.parser(weights := Weights(work / "weights"))
+    draw = lessons(Crops.read(data, work), boxed_people(read_scenes(data, work, "train")))
+    losses = distil(parser, draw, replace(QUICK, steps=steps), work / "quick.pt")
+    trained.save(parser, weights)
+    return losses

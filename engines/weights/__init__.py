@@ -14,8 +14,8 @@ from safetensors.numpy import save
 from engines.arrays import Array
 from engines.errors import Unusable
 
-FORMATS = ("1", "2")
-"""The second gives the window its memory."""
+FORMATS = ("1", "2", "3")
+"""The second gives the window its memory. In the third the parser may have a quick trunk."""
 NO_MEMORY = np.array([[-30, 0, 0, 0]] * 2, np.float32)
 NETWORKS = ("detector", "parser", "window")
 SHIPPED = Path(__file__).parent
@@ -74,7 +74,7 @@ class Weights:
         try:
             with safe_open(path, "numpy") as file:
                 if (version := (file.metadata() or {}).get("format")) not in FORMATS:
-                    known = " and ".join(FORMATS)
+                    known = ", ".join(FORMATS)
                     raise Unusable(
                         f"{path} has weights format {version}; this release reads {known}"
                     )

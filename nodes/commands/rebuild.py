@@ -8,7 +8,14 @@ from engines import training
 from engines.training.box_labels import label_boxes
 from engines.training.garment_labels import STEPS, label_garments
 from engines.training.part_labels import label_parts
-from engines.training.shipped import DETECTOR, SVP, rebuild_detector, rebuild_svp
+from engines.training.shipped import (
+    DETECTOR,
+    QUICK,
+    SVP,
+    rebuild_detector,
+    rebuild_quick,
+    rebuild_svp,
+)
 from engines.training.stills import BOXED_SETS, PARSED_SETS
 from nodes import machine
 from nodes.out import prepare
@@ -38,5 +45,7 @@ def rebuild(data: Path, work: Path, *, length: float, overwrite: bool) -> Path:
         label_parts(data, work)
         label_garments(data, work, STEPS)
     curves = {"detector": rebuild_detector(data, work, max(round(DETECTOR.steps * length), 1))}
-    plot_curves(curves | rebuild_svp(data, work, SVP.scaled(length)), work / "curves.png")
+    curves |= rebuild_svp(data, work, SVP.scaled(length))
+    curves["quick"] = rebuild_quick(data, work, max(round(QUICK.steps * length), 1))
+    plot_curves(curves, work / "curves.png")
     return work / "weights"
