@@ -69,7 +69,7 @@ def score(clip, results):
 
 
 def part_f1(stills, weights):
-    parser = StillParser(open_backend("auto", Weights(), threads=1, cache=cache_folder()), weights)
+    parser = StillParser(open_backend("auto", Weights(), cache=cache_folder()), weights)
     return {
         f"{name} F1": measure_photos(name, photos, parser, whole_image=whole).scores.parts.f1
         for name, whole in (("atr", False), ("lip", True))

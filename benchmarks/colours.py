@@ -63,9 +63,7 @@ def in_clip(clip):
 
 
 def main(data):
-    parser = StillParser(
-        open_backend("openvino", Weights(), threads=1, cache=cache_folder()), Weights()
-    )
+    parser = StillParser(open_backend("openvino", Weights(), cache=cache_folder()), Weights())
     clips = {name: in_clip(data / "clips" / name) for name in ("pets09", "mot16-09")}
     right = defaultdict(list)
     for row in csv.DictReader(Path(__file__).with_suffix(".csv").read_text().splitlines()):

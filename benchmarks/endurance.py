@@ -100,7 +100,7 @@ def is_no_worse(figures):
 
 def main(data):
     weights = Weights()
-    models = Models.of(open_backend("auto", weights, threads=1, cache=cache_folder()), weights)
+    models = Models.of(open_backend("auto", weights, cache=cache_folder()), weights)
     cameras = Camera(models), (adapted := Camera(models, School.of(weights, RememberingTeacher())))
     hall, room, street, cars = (
         list(shots(data / "clips" / name))

@@ -31,7 +31,7 @@ SHARES = (0, 0.15, 0.25, 0.5, np.inf)
 
 
 def parts(data):
-    backend = open_backend("auto", Weights(), threads=1, cache=cache_folder())
+    backend = open_backend("auto", Weights(), cache=cache_folder())
     parser, scores = StillParser(backend, Weights()), {height: PartScore() for height in PIXELS}
     for path in sorted(data.glob("stills/atr/val/images/*")):
         truth = np.asarray(Image.open(path.parents[1] / "labels" / f"{path.stem}.png"))

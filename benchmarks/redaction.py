@@ -64,7 +64,7 @@ def measure(clip, models):
 
 if __name__ == "__main__":
     weights = Weights()
-    backend = open_backend("openvino", weights, threads=1, cache=cache_folder())
+    backend = open_backend("openvino", weights, cache=cache_folder())
     models = Models.of(backend, weights)
     for name in ("pets09", "mot16-09"):
         measure(Path(sys.argv[1], "clips", name), models)

@@ -214,7 +214,7 @@ class Uncached(Svp):
 
 def cache(bench):
     """On one core, a frame at a time."""
-    backend = open_backend("openvino", Weights(), threads=1, cache=cache_folder())
+    backend = open_backend("openvino", Weights(), cache=cache_folder())
     models, clip = Models.of(backend, Weights()), bench.footage.clip("pets09")
     settings = {"detector_pixels": DEFAULT_PIXELS, "threshold": DEFAULT_THRESHOLD}
     order = StartCamera(camera="c", source=parse_source(str(clip)), **settings)

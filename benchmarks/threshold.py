@@ -83,7 +83,7 @@ def clip(rng, scenes, people):
 
 
 def main(data, work):
-    backend = open_backend("openvino", Weights(), threads=1, cache=cache_folder())
+    backend = open_backend("openvino", Weights(), cache=cache_folder())
     finder, rng = OwnDetector(backend, Weights().head("detector")), np.random.default_rng(0)
     scenes = [
         scene

@@ -32,7 +32,7 @@ def clip(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def backend():
-    return open_backend("openvino", Weights(), threads=1, cache=cache_folder())
+    return open_backend("openvino", Weights(), cache=cache_folder())
 
 
 @pytest.fixture

@@ -171,14 +171,6 @@ def test_cameras_that_always_have_a_frame_take_turns(models):
     assert min(served.values()) >= 4
 
 
-def test_each_core_that_live_cameras_can_use_is_equipped_once(models):
-    cores, loads = Cores(models, 3), []
-    for cameras, wanted in [(1, 0), (2, 1), (2, 1), (8, 2)]:
-        cores.equip(cameras, lambda: loads.append(models) or models)
-        rig.wait_for(lambda: cores.idle.qsize() == cores.pipelines)
-        assert len(loads) == wanted
-
-
 @pytest.mark.parametrize("step", ["shot", "follow"])
 def test_a_camera_that_fails_in_a_batch_takes_no_other_with_it(models, step):
     cores, scenes = Cores(models, 1), [scene_of(models, name) for name in "abc"]

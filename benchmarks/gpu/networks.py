@@ -106,7 +106,7 @@ def peer_ms(frames: int) -> float:
 
 def report(names: list[str]) -> None:
     pictures, weights = list(islice(demo_pictures(), 30)), Weights()
-    backends = [open_backend(name, weights, threads=1, cache=cache_folder()) for name in names]
+    backends = [open_backend(name, weights, cache=cache_folder()) for name in names]
     print("\n| GPU ms a frame | frames in a batch |", " | ".join(STAGES), "| all |")
     print("|---|" + "--:|" * (len(STAGES) + 2))
     for backend in [EagerOnGpu(weights), *backends]:

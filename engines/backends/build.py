@@ -10,7 +10,7 @@ from engines.arrays import Array
 from engines.backends.builds import CHECKED
 from engines.backends.check import check, examples
 from engines.backends.eager import Eager
-from engines.backends.openvino import WITH_HEAD, OpenVino, has_int8
+from engines.backends.openvino import WITH_HEAD, OpenVino, file_of, has_int8
 from engines.errors import Unusable
 from engines.networks.graphs import graphs
 from engines.networks.int8 import quantise
@@ -28,7 +28,8 @@ def open_shape(example: Array) -> list[int]:
 
 def build(weights: Weights, folder: Path) -> None:
     reference, converted = Eager(weights), graphs(weights)
-    for graph, inputs in dict(examples(reference, weights)).items():
+    files = {file_of(g, inputs[0].shape): (g, inputs) for g, inputs in examples(reference, weights)}
+    for file, (graph, inputs) in files.items():
         if has_int8():
             quantise(converted[graph])
         if graph in WITH_HEAD:
@@ -36,8 +37,8 @@ def build(weights: Weights, folder: Path) -> None:
         example = tuple(map(torch.tensor, inputs))
         traced = torch.jit.trace(converted[graph], example, check_trace=False)
         model = ov.convert_model(traced, example_input=example, input=list(map(open_shape, inputs)))
-        ov.save_model(model, folder / f"{graph}.xml", compress_to_fp16=False)
-    worst = check(OpenVino(folder, threads=1), reference, weights)
+        ov.save_model(model, folder / file, compress_to_fp16=False)
+    worst = check(OpenVino(folder), reference, weights)
     (folder / CHECKED).write_text(f"largest relative difference from eager torch: {worst:.4f}\n")
 
 

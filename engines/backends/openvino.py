@@ -1,11 +1,10 @@
 """OpenVINO on the CPU. It runs from a cached build, and so never imports torch."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from importlib.metadata import version
 from itertools import chain, groupby
 from pathlib import Path
-from queue import Empty, SimpleQueue
 
 import numpy as np
 import openvino as ov
@@ -13,15 +12,14 @@ import openvino as ov
 from engines.arrays import Array, Rows
 from engines.backends import Graph
 from engines.backends.builds import build_folder, make
+from engines.backends.copies import Copies
 from engines.backends.host import OnHost
-from engines.geometry import TALL
+from engines.geometry import is_quick
 from engines.weights import Weights
 
-BATCH = 6
-"""Fixed shapes run a fifth faster than open ones, and each takes 20 MB. Only the backbone gains
-much from a batch, and only on small crops: the other graphs have few weights, and one crop's maps
-stay in the CPU's cache. A batch takes less time than half as many single crops, so half of one is
-padded."""
+BATCH = 3
+"""Fixed shapes run a fifth faster than open ones, but each takes 10 to 20 MB. So a graph has one
+for a single crop, and one for this many small ones, which spares each a quarter of its time."""
 WITH_HEAD = ("detect", "describe")
 KEPT_SHAPES = 32
 
@@ -52,68 +50,65 @@ def built(weights: Weights, cache: Path) -> Path:
     return make(folder, "engines.backends.build", weights)
 
 
+def file_of(graph: Graph, shape: tuple[int, ...]) -> str:
+    """By its first input's shape, since a traced parser holds only the trunk that it went through."""
+    return f"{graph}{'-quick' * (graph == 'describe' and is_quick(shape[1]))}.xml"
+
+
 def _stack(rows: Rows) -> Array:
-    """One row, uncopied, or a whole batch."""
-    return rows[0][None] if len(rows) == 1 else np.array([*rows, *rows][:BATCH])
+    """A single row is not copied."""
+    return rows[0][None] if len(rows) == 1 else np.array(rows)
+
+
+def _batch_size(graph: Graph, row: Array) -> int:
+    match graph:
+        case "describe" if is_quick(len(row)):
+            return BATCH
+        case "fuse" if is_quick(2 * row.shape[1]):
+            return BATCH
+    return 1
 
 
 class OpenVino(OnHost):
-    """Each call runs on one core. It is ready for `threads` callers at once, and grows for more."""
+    """Each call runs on one core."""
 
     name = "openvino"
 
-    def __init__(self, folder: Path, *, threads: int) -> None:
-        self.folder, self.threads = folder, threads
-        self.precision = "int8+bf16" if has_int8() else "f32"
-        self.idle = lru_cache(KEPT_SHAPES)(self._copies)
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.precision = folder, "int8+bf16" if has_int8() else "f32"
+        self.copies = lru_cache(KEPT_SHAPES)(self._copies)
         # The bindings set up their table of NumPy types on first use, and two threads that do so
         # at once deadlock on it and the interpreter's lock.
         ov.Tensor(np.zeros(1, np.float32), shared_memory=True).data.copy()
 
     def run(self, graph: Graph, *columns: Rows) -> list[Rows]:
-        batches = [
-            [output[:count] for output in self._infer(graph, inputs)]
-            for count, inputs in self._batches(graph, columns)
-        ]
+        batches = [self._infer(graph, inputs) for inputs in self._batches(graph, columns)]
         return [list(chain.from_iterable(output)) for output in zip(*batches, strict=True)]
 
-    def _batches(self, graph: Graph, columns: Sequence[Rows]) -> Iterator[tuple[int, list[Array]]]:
+    def _batches(self, graph: Graph, columns: Sequence[Rows]) -> Iterator[list[Array]]:
         """A batch has one head, which then costs little more than if it were compiled in."""
-        has_head, start = graph in WITH_HEAD, 0
-        is_batched = graph == "describe" and len(columns[0][0]) <= TALL.height
+        has_head, size, start = graph in WITH_HEAD, _batch_size(graph, columns[0][0]), 0
         for _, alike in groupby(list(columns[-1]), lambda row: has_head and id(row)):
             end = start + len(list(alike))
             while left := end - start:
-                count = min(left, BATCH) if is_batched and 2 * left >= BATCH else 1
-                rows = [column[start : start + count] for column in columns]
-                last = rows[-1][0] if has_head else _stack(rows[-1])
-                yield count, [*map(_stack, rows[:-1]), last]
+                count = size if left >= size else 1
+                *rows, last = (column[start : start + count] for column in columns)
+                yield [*map(_stack, rows), last[0] if has_head else _stack(last)]
                 start += count
 
     def _infer(self, graph: Graph, inputs: list[Array]) -> tuple[Array, ...]:
-        shapes = [each.shape for each in inputs]
-        idle = self.idle(graph, *shapes)
-        try:
-            request = idle.get_nowait()
-        except Empty:
-            request = self._compile(graph, *shapes)
         tensors = {i: ov.Tensor(np.ascontiguousarray(each), True) for i, each in enumerate(inputs)}
-        # The public `infer` only converts its arguments, which takes a fifth of a small graph's time.
-        outputs = super(ov.InferRequest, request).infer(tensors, False, False)  # type: ignore[misc]
-        idle.put(request)
-        return tuple(outputs.values())
+        with self.copies(graph, *(each.shape for each in inputs)).lent() as request:
+            # The public `infer` only converts its arguments: a fifth of a small graph's time.
+            return tuple(super(ov.InferRequest, request).infer(tensors, False, False).values())  # type: ignore[misc]
 
-    def _copies(self, graph: Graph, *shapes: tuple[int, ...]) -> "SimpleQueue[ov.InferRequest]":
+    def _copies(self, graph: Graph, *shapes: tuple[int, ...]) -> Copies[ov.InferRequest]:
         """Only a model of one stream runs on its caller's thread, and handing each call to another
-        thread and back costs a sixth of a frame's time. So callers that overlap have a copy each.
-        One camera overlaps with itself only in `describe`."""
-        requests: SimpleQueue[ov.InferRequest] = SimpleQueue()
-        for _ in range(self.threads if graph == "describe" else 1):
-            requests.put(self._compile(graph, *shapes))
-        return requests
+        thread and back costs a sixth of a frame's time. So callers that overlap need copies."""
+        return Copies(partial(self._compile, graph, *shapes))
 
     def _compile(self, graph: Graph, *shapes: tuple[int, ...]) -> ov.InferRequest:
-        model = _model(self.folder / f"{graph}.xml").clone()
+        model = _model(self.folder / file_of(graph, shapes[0])).clone()
         model.reshape(dict(enumerate(map(ov.PartialShape, shapes))))
         settings = {
             # In bf16, a sampling position near a crop's edge is off by a fifth of a cell.

@@ -218,8 +218,10 @@ class Window(nn.Module):
         background: Tensor,
     ) -> tuple[Tensor, Tensor]:
         """The fused logits, and the maps that later windows get in place of this crop's own."""
-        long = self.follow(maps, long_maps, self.flow(embedding, long_embedding))
-        short = self.follow(maps, short_maps, self.flow(embedding, short_embedding))
+        # Both flows in one batch: a compiled graph's time and memory go with its layers.
+        pairs = torch.cat([embedding, embedding]), torch.cat([long_embedding, short_embedding])
+        flows = self.flow(*pairs).unflatten(0, (2, -1))
+        long, short = map(self.follow, (maps, maps), (long_maps, short_maps), flows.unbind())
         carried = self.carry(maps, *short)
         fused = self.fuse(carried, torch.mul(*long), torch.mul(*short))
         return fused + self.background(maps, background), carried

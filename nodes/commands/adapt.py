@@ -73,9 +73,7 @@ def _models(job: Job, recording: Recording, method: Method) -> Callable[[], Mode
     weights = Weights(job.weights or SHIPPED)
     if job.model == "people":
         cache = machine.cache_folder()
-        compiled = (
-            None if job.all_layers else open_backend(job.backend, weights, threads=1, cache=cache)
-        )
+        compiled = None if job.all_layers else open_backend(job.backend, weights, cache=cache)
         return partial(People, recording.frames, compiled, weights)
     # These need transformers, which takes seconds to import.
     from engines.objects.model import Objects, Remembered

@@ -52,7 +52,7 @@ def _pictures(
     labelled: Labelled, weights: Weights, backend: str, *, whole_image: bool
 ) -> Iterator[Measured]:
     if labelled.photos:
-        opened = open_backend(backend, weights, threads=1, cache=machine.cache_folder())
+        opened = open_backend(backend, weights, cache=machine.cache_folder())
         parser = StillParser(opened, weights)
         for name, photos in labelled.photos.items():
             yield measure_photos(name, photos, parser, whole_image=whole_image)

@@ -29,9 +29,7 @@ def parse(
     keep_inputs(images, outputs)
     prepare(out, outputs, overwrite=overwrite)
     threads, weights = machine.cores(), Weights(folder or SHIPPED)
-    parser = StillParser(
-        open_backend(backend, weights, threads=threads, cache=machine.cache_folder()), weights
-    )
+    parser = StillParser(open_backend(backend, weights, cache=machine.cache_folder()), weights)
 
     def label(image: Path, output: Path) -> str | None:
         try:

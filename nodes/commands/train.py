@@ -96,7 +96,7 @@ def _footage(clips: list[Clip], photos: list[Photo], base: Weights) -> Footage:
     stages = [Stage(*label_moments(clip_moments(clip, options, unlabelled))) for clip in clips]
     stills = []
     if photos:
-        backend = open_backend("auto", base, threads=1, cache=machine.cache_folder())
+        backend = open_backend("auto", base, cache=machine.cache_folder())
         stills = list(photo_takes(photos, StillParser(backend, base)))
     if not stills and not any(take.people for stage in stages for take in stage.true):
         raise BadInput(

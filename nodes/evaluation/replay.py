@@ -32,9 +32,7 @@ class Replayed:
 
 
 def replay(video: Path, weights: Weights, pieces: Pieces) -> Iterator[tuple[Frame, list[Replayed]]]:
-    models = Models.of(
-        open_backend("auto", weights, threads=1, cache=machine.cache_folder()), weights
-    )
+    models = Models.of(open_backend("auto", weights, cache=machine.cache_folder()), weights)
     order = StartCamera(
         camera="replay",
         source=parse_source(str(video)),

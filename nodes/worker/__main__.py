@@ -1,13 +1,9 @@
 """The worker's main thread: it takes the supervisor's orders and reports on the cameras."""
 
 import time
-from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from engines.arrays import Size
-from engines.backends import open_backend
-from engines.weights import Weights
 from nodes.child import STOP_SECONDS, serve
 from nodes.cluster.fingerprint import fingerprint
 from nodes.detect import DEFAULT_PIXELS
@@ -54,8 +50,6 @@ class Worker:
                     message, self.launch, self.models, self.cores, self.uplink
                 )
                 self.cameras[name].start()
-                live = sum(camera.reader is not None for camera in self.cameras.values())
-                self.cores.equip(live, self._more_models)
             case StopCamera(name) if name in self.cameras:
                 self.cameras[name].stop()
             case Head(name, heads) if name in self.cameras:
@@ -94,15 +88,6 @@ class Worker:
             camera.stop()
         for camera in self.cameras.values():
             camera.join(max(deadline - time.monotonic(), 0))
-
-    def _more_models(self) -> Models:
-        """The same networks on a back end of their own, compiled."""
-        weights, cache = Weights(Path(self.launch.weights)), Path(self.launch.cache)
-        backend = open_backend(self.models.backend.name, weights, threads=1, cache=cache)
-        models = replace(self.models, backend=backend)
-        for size in CROP_SIZES:
-            models.warm_up_parser(size)
-        return models
 
 
 if __name__ == "__main__":

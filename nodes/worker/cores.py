@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
-from queue import Empty, LifoQueue, SimpleQueue
+from queue import Empty, SimpleQueue
 from threading import Event
 from weakref import WeakKeyDictionary
 
@@ -70,22 +70,11 @@ class Cores:
         """One thread feeds a GPU for all cameras."""
         self.threads = 1 if self.is_shared else threads
         self.pool = ThreadPoolExecutor(self.threads, "core")
-        self.pipelines, self.idle = 1, LifoQueue[Pipeline]()
-        """Those for live cameras. Each serves one core at a time: if two met in a network, its back
-        end would compile a copy, and a rare shape's would add to the memory weeks after the start."""
-        self.idle.put(self.pipeline)
         self.ready: SimpleQueue[Ready] = SimpleQueue()
         """First come, first served, and a camera is in it once at most: under overload they take
         turns, and none waits longer than one round."""
         self.suspects: WeakKeyDictionary[Scene, int] = WeakKeyDictionary()
         """With the turns that each has yet to take alone."""
-
-    def equip(self, cameras: int, load: Callable[[], Models]) -> None:
-        """Give each core that this many live cameras can use its own networks, as the others work."""
-        while self.pipelines < min(cameras, self.threads):
-            self.pipelines += 1
-            loading = self.pool.submit(lambda: self.idle.put(Pipeline(load())))
-            loading.add_done_callback(Future.result)  # A future logs what its callback raises.
 
     def newest(self, scene: Scene, take: Callable[[], list[Frame]]) -> list[Parsed]:
         """`take` is called only once a core is free, so waiting for one makes no frame older."""
@@ -116,20 +105,18 @@ class Cores:
             raise failures[0]
 
     def _serve(self) -> None:
-        pipeline = self.idle.get()
         batches = grouped(self._waiting(), lambda each: each.scene in self.suspects and each.scene)
         for batch in batches.values():
-            self._run(pipeline, batch)
-        self.idle.put(pipeline)
+            self._run(batch)
 
-    def _run(self, pipeline: Pipeline, batch: list[Ready]) -> None:
+    def _run(self, batch: list[Ready]) -> None:
         taken = {each.scene: each.take() for each in batch}
         for scene in taken:
             if (turns := self.suspects.pop(scene, 0)) > 1:
                 self.suspects[scene] = turns - 1
         try:
             shots = [scene.shot(frame) for scene, frames in taken.items() for frame in frames]
-            parsed = grouped(self._reported(pipeline.run(shots)), lambda each: each.camera)
+            parsed = grouped(self._reported(self.pipeline.run(shots)), lambda each: each.camera)
         except Exception as error:
             if len(batch) == 1:
                 batch[0].parsed.set_exception(error)

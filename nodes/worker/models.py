@@ -18,8 +18,8 @@ from nodes.worker.nvdec import checked_gpu
 from stream.messages import Launch
 
 BLANK = Raster.of(np.zeros((8, 8, 3), np.uint8))
-WARM_UP_CROPS = 7
-"""Split into batches, these leave one of each size."""
+WARM_UP_CROPS = 13
+"""A prime: split into batches of any size, these leave a single one too."""
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,7 @@ class Models:
     @classmethod
     def load(cls, launch: Launch) -> "Models":
         weights = Weights(Path(launch.weights))
-        # A file keeps every thread busy from its first frame. A lone camera never needs a second.
-        threads = 1 if launch.live else launch.threads
-        backend = open_backend(launch.backend, weights, threads=threads, cache=Path(launch.cache))
+        backend = open_backend(launch.backend, weights, cache=Path(launch.cache))
         backend.gpu = checked_gpu(backend)
         models = cls.of(backend, weights, fusion=launch.fusion)
         if not launch.detector:

@@ -86,5 +86,5 @@ def test_the_graphs_pass_through_torch_tensorrts_sources():
 @pytest.mark.tensorrt
 @pytest.mark.timeout(7200)
 def test_tensorrt_builds_whole_and_its_labels_agree():
-    backend = open_backend("tensorrt", Weights(), threads=1, cache=cache_folder())
+    backend = open_backend("tensorrt", Weights(), cache=cache_folder())
     assert agreement(backend, list(islice(demo_pictures(), 30))) >= 0.995
