@@ -71,7 +71,7 @@ def test_state_from_a_newer_release_is_refused_and_left_alone(state):
     assert (state / "tracks.json").read_text() == newer
 
 
-@pytest.mark.parametrize("version", "12")
+@pytest.mark.parametrize("version", "123")
 def test_weights_of_each_format_load(tmp_path, version):
     """The sample is every tensor's name and shape: the values would only make it large."""
     weights = Weights(tmp_path)

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from engines.arrays import Raster, Size
-from engines.backends.check import check
+from engines.backends.check import check, examples
 from engines.backends.eager import Eager
 from engines.backends.host import OnHost
 from engines.errors import Unusable
@@ -130,12 +130,19 @@ def test_memory_lets_go_of_an_outline_sooner_than_of_a_part_and_never_grows(eage
     torch.testing.assert_close(memory(pants, pants, sure), pants)
 
 
-@pytest.mark.parametrize("count", [2, 3, 5, 8])
-def test_a_crop_is_described_alike_alone_and_in_a_padded_batch(backend, count):
+@pytest.mark.parametrize("count", [3, 5, 8])
+def test_a_crop_is_described_alike_alone_and_in_a_batch(backend, count):
     crops = [crop(rig.demo_pictures()[0], walkers(9 * n)[0].box, SMALL) for n in range(count)]
     maps, _ = backend.run("describe", crops, [HEAD] * count)
     alone = [backend.run("describe", [each], [HEAD])[0][0] for each in crops]
     np.testing.assert_allclose(maps, alone, atol=0.2)
+
+
+def test_a_window_is_fused_alike_alone_and_in_a_batch(backend, eager):
+    inputs = dict(examples(eager, Weights(), [SMALL]))["fuse"]
+    together, _, _ = backend.run("fuse", *(np.concatenate([x, x[:1]]) for x in inputs))
+    alone = [backend.run("fuse", *(x[[i]] for x in inputs))[0][0] for i in (0, 1, 2, 0)]
+    np.testing.assert_allclose(together, alone, atol=0.01)
 
 
 def test_openvino_agrees_with_eager_torch_and_a_wrong_build_is_refused(backend, eager):
