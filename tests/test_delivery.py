@@ -2,7 +2,9 @@
 
 import json
 import logging
+import resource
 import shutil
+import socket
 import sqlite3
 import ssl
 import subprocess
@@ -313,6 +315,18 @@ def test_a_broker_that_returns_gets_what_it_missed(stage, broker, caplog):
         assert marks(each for _, each in watcher.events) == [(each.id, True) for each in missed]
         wait_for(lambda: watcher.held["svp/cameras/yard/zones/bay"] == "2")
         wait_for(lambda: watcher.held["svp/status"] == "online")
+
+
+def test_the_broker_is_reached_with_over_a_thousand_files_open(stage, broker):
+    broker.start()
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with broker.watched() as watcher, ExitStack() as stack:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(limits[0], 2048), limits[1]))
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+        for _ in range(1024):
+            stack.enter_context(socket.socket())
+        stage(outputs={"mqtt": broker.settings})
+        wait_for(lambda: watcher.held.get("svp/status") == "online")
 
 
 def test_a_wrong_password_is_named_and_not_shown(stage, broker, caplog):

@@ -1,7 +1,9 @@
 """The MQTT broker as a receiver: events, retained counts and switches, and arming."""
 
 import logging
+import select
 import socket
+import ssl
 import time
 from collections import deque
 from collections.abc import Callable
@@ -76,7 +78,14 @@ class Connection:
             self._turn(0.1)
 
     def _turn(self, timeout_seconds: float) -> None:
-        if self.client.loop(timeout_seconds):
+        """As paho's `loop`, whose `select` fails once the process has a thousand files open."""
+        client, link = self.client, self.client.socket()
+        if link and not (isinstance(link, ssl.SSLSocket) and link.pending()):
+            (waiting := select.poll()).register(
+                link, select.POLLIN | select.POLLOUT * client.want_write()
+            )
+            waiting.poll(1000 * timeout_seconds)
+        if client.loop_read() or client.loop_write() or client.loop_misc():
             if self.answers and self.answers[-1].is_failure:
                 reason = str(self.answers[-1]).lower()
                 raise Undelivered(f"it refused us ({reason}); check the user and password")
