@@ -53,10 +53,15 @@ def rebuild_svp(data: Path, work: Path, recipe: Recipe = SVP) -> dict[str, list[
 
 
 def rebuild_quick(data: Path, work: Path, steps: int = QUICK.steps) -> list[float]:
-    """For the parser that `rebuild_svp` has left."""
+    """For the parser that `rebuild_svp` has left. Step (iii) then fits the flow to its features."""
     torch.manual_seed(0)
-    parser = trained.parser(weights := Weights(work / "weights"))
-    draw = lessons(Crops.read(data, work), boxed_people(read_scenes(data, work, "train")))
-    losses = distil(parser, draw, replace(QUICK, steps=steps), work / "quick.pt")
-    trained.save(parser, weights)
+    weights, crops, own = Weights(work / "weights"), Crops.read(data, work), work / "quick"
+    parser, window = trained.parser(weights), trained.window(weights)
+    draw = lessons(crops, boxed_people(read_scenes(data, work, "train")))
+    own.mkdir(exist_ok=True)
+    losses = distil(parser, draw, replace(QUICK, steps=steps), own / "distillation.pt")
+    flow = Recipe(shared_flow=SVP.shared_flow).scaled(steps / QUICK.steps)
+    train_svp(parser, window, Motion(crops), flow, own)
+    for network in (parser, window):
+        trained.save(network, weights)
     return losses
