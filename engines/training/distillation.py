@@ -81,8 +81,8 @@ class Pupil(nn.Module):
             F.mse_loss(own.float(), level.float() / spread)
             for own, level, spread in zip([edges, *hints], wanted_levels, SPREADS, strict=True)
         )
-        softened = [(each.float() / TEMPERATURE).log_softmax(1) for each in (ours, theirs)]
-        divergence = F.kl_div(*softened, reduction="none", log_target=True).sum(1).mean()  # type: ignore[misc]
+        soft, target = ((each.float() / TEMPERATURE).log_softmax(1) for each in (ours, theirs))
+        divergence = F.kl_div(soft, target, reduction="none", log_target=True).sum(1).mean()
         return (
             TEMPERATURE**2 * divergence
             + LABEL_WEIGHT * parse_loss(ours, allowed)

@@ -99,7 +99,7 @@ class KernelMuon(torch.optim.Muon):
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for kernel, view in zip(self.kernels, self.views, strict=True):
             view.grad = None if kernel.grad is None else self._matrix(kernel.grad)
-        super().step(closure)
+        super().step(closure)  # type: ignore[no-untyped-call]
 
     @staticmethod
     def _matrix(kernel: Tensor) -> Tensor:
@@ -159,10 +159,9 @@ def fit(
         losses.append(value.item())
         if time.monotonic() > due or len(losses) == schedule.steps:
             log.info("%s, step %d: loss %.4f", checkpoint.stem, len(losses), np.mean(losses[-100:]))
-            state = {
-                name: each.state_dict() for name, each in {"model": model, **optimisers}.items()
-            }
-            torch.save(state | {"losses": losses}, checkpoint.with_suffix(".partial"))
+            state = {"model": model.state_dict(), "losses": losses}
+            state |= {name: each.state_dict() for name, each in optimisers.items()}
+            torch.save(state, checkpoint.with_suffix(".partial"))
             checkpoint.with_suffix(".partial").replace(checkpoint)
             due = time.monotonic() + CHECKPOINT_SECONDS
     model.eval()
