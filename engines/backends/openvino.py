@@ -61,12 +61,8 @@ def _stack(rows: Rows) -> Array:
 
 
 def _batch_size(graph: Graph, row: Array) -> int:
-    match graph:
-        case "describe" if is_quick(len(row)):
-            return BATCH
-        case "fuse" if is_quick(2 * row.shape[1]):
-            return BATCH
-    return 1
+    crop_heights = {"describe": len(row), "fuse": 2 * row.shape[1]}
+    return BATCH if graph in crop_heights and is_quick(crop_heights[graph]) else 1
 
 
 class OpenVino(OnHost):

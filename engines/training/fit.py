@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
 from engines.arrays import Array
+from engines.training.muon import KernelMuon, kernels_of
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,7 @@ class Schedule:
     window_rate: float = 5e-3
     """For the few weights of the flow head and the fusion."""
     kernel_rate: float = 0.0
-    """With one, the kernels that a normalisation follows are Muon's to train, and not Adam's."""
+    """With one, Muon trains the hidden kernels, and Adam only the rest."""
     weight_decay: float = 0.05
     warm_up_steps: int = 200
     keeps_statistics: bool = False
@@ -89,30 +90,8 @@ def _prepare(model: nn.Module, schedule: Schedule) -> None:
             layer.forward = partial(_in_float32, layer)  # type: ignore[method-assign]
 
 
-class KernelMuon(torch.optim.Muon):
-    """Muon takes only matrices, so it gets views of the kernels, whose channels are innermost."""
-
-    def __init__(self, kernels: list[Tensor], schedule: Schedule) -> None:
-        self.kernels, self.views = kernels, [self._matrix(each.data) for each in kernels]
-        super().__init__(self.views, schedule.kernel_rate, schedule.weight_decay, 0.9, ns_steps=4)
-
-    def step(self, closure: None = None) -> None:  # type: ignore[override]
-        for kernel, view in zip(self.kernels, self.views, strict=True):
-            view.grad = None if kernel.grad is None else self._matrix(kernel.grad)
-        super().step(closure)  # type: ignore[no-untyped-call]
-
-    @staticmethod
-    def _matrix(kernel: Tensor) -> Tensor:
-        return kernel.permute(0, 2, 3, 1).flatten(1)
-
-
 def _optimisers(model: nn.Module, schedule: Schedule) -> dict[str, torch.optim.Optimizer]:
-    kernels: list[Tensor] = [
-        layer.weight
-        for layer in model.modules()
-        if isinstance(layer, nn.Conv2d) and layer.bias is None and layer.in_channels > 3
-        if schedule.kernel_rate and layer.weight.requires_grad
-    ]
+    kernels = kernels_of(model) if schedule.kernel_rate else []
     groups: dict[tuple[float, float], list[Tensor]] = {}
     for name, parameter in model.named_parameters():
         if parameter.requires_grad and not any(parameter is each for each in kernels):
@@ -125,7 +104,12 @@ def _optimisers(model: nn.Module, schedule: Schedule) -> dict[str, torch.optim.O
         ],
         fused=True,
     )
-    return {"optimiser": adam} | ({"muon": KernelMuon(kernels, schedule)} if kernels else {})
+    if not kernels:
+        return {"optimiser": adam}
+    return {
+        "optimiser": adam,
+        "muon": KernelMuon(kernels, schedule.kernel_rate, schedule.weight_decay),
+    }
 
 
 def fit(

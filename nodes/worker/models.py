@@ -18,8 +18,8 @@ from nodes.worker.nvdec import checked_gpu
 from stream.messages import Launch
 
 BLANK = Raster.of(np.zeros((8, 8, 3), np.uint8))
-WARM_UP_CROPS = 13
-"""A prime: split into batches of any size, these leave a single one too."""
+WARM_UP_CROPS = 7
+"""Split into batches, these leave one of each size."""
 
 
 @dataclass(frozen=True)
