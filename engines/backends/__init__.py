@@ -31,6 +31,9 @@ class Backend(Protocol):
     def status(self) -> Status:
         """Any thread may ask."""
 
+    def admit_decoders(self) -> None:
+        """Call it before frames are decoded on `gpu`, and after the usual shapes have run."""
+
     def place(self, array: Array) -> Resident: ...
 
     def resample(self, rasters: Sequence[Raster], regions: Boxes, size: Size) -> Rows:

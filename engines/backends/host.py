@@ -46,6 +46,9 @@ class OnHost:
     def status(self) -> Status:
         return Status()
 
+    def admit_decoders(self) -> None:
+        pass
+
     def place(self, array: Array) -> Array:
         return array
 

@@ -25,7 +25,7 @@ SIZES, BATCH = (SMALL, SMALL, TALL), 48
 BOXED_SHARE, EMPTY_SHARE = 0.2, 0.015
 """Of the crops: people who have only a box, and nobody. The full trunk alone speaks for both."""
 MIN_BOX = (8, 40)
-TEMPERATURE, LABEL_WEIGHT = 2.0, 0.5
+TEMPERATURE, FEATURE_WEIGHT = 2.0, 0.3
 SPREADS = (10.0, 9.5, 5.5, 5.8)
 """About that of each level of the full backbone."""
 
@@ -77,19 +77,12 @@ class Pupil(nn.Module):
             hints = [hint(level) for hint, level in zip(self.hints, deeper, strict=True)]
             edges = self.trunk.edges(finest)
             ours, theirs = (teacher.rough(x, *teacher.head.weights()) for x in (hidden, wanted))
-        edge_loss, *hint_losses = (
-            F.mse_loss(own.float(), level.float() / spread)
-            for own, level, spread in zip([edges, *hints], wanted_levels, SPREADS, strict=True)
-        )
+        scaled = [level / spread for level, spread in zip(wanted_levels, SPREADS, strict=True)]
+        pairs = zip([hidden, edges, *hints], [wanted, *scaled], strict=True)
+        mismatch = sum(F.mse_loss(own.float(), other.float()) for own, other in pairs)
         soft, target = ((each.float() / TEMPERATURE).log_softmax(1) for each in (ours, theirs))
         divergence = F.kl_div(soft, target, reduction="none", log_target=True).sum(1).mean()
-        return (
-            TEMPERATURE**2 * divergence
-            + LABEL_WEIGHT * parse_loss(ours, allowed)
-            + F.mse_loss(hidden.float(), wanted.float())
-            + edge_loss
-            + torch.stack(hint_losses).mean() / 2
-        )
+        return TEMPERATURE**2 * divergence + parse_loss(ours, allowed) + FEATURE_WEIGHT * mismatch
 
     def finished(self, draw: Draw) -> quick.QuickTrunk:
         """With its edges at the full trunk's scale, and its ranges for int8."""

@@ -34,10 +34,11 @@ class Worker:
         self.models = Models.load(launch)
         self.cores = Cores(self.models, launch.threads)
         list(self.cores.pool.map(self.models.warm_up_parser, CROP_SIZES))
-        if launch.live and self.models.backend.frames_at_once > 1:
+        if self.models.backend.frames_at_once > 1:
             # Compiling for one camera would hold up all the others in its batch.
             warm_up = partial(self.models.warm_up_detector, pixels=DEFAULT_PIXELS)
             list(self.cores.pool.map(warm_up, USUAL_PICTURES))
+        self.models.backend.admit_decoders()
         self.cameras: dict[str, Camera] = {}
         self.built_at = 0.0
 

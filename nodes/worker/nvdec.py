@@ -1,5 +1,6 @@
 """Whether hardware decoding may serve: its crops must be those of software decoding."""
 
+import gc
 import logging
 from pathlib import Path
 
@@ -32,5 +33,7 @@ def checked_gpu(backend: Backend) -> int | None:
         cause = "its pictures differ from the CPU's"
     except Exception as error:  # Whatever it was, the cameras would all fail of it.
         cause = repr(error)
+    finally:
+        gc.collect()  # Its decoder must not be freed in the midst of a recording.
     log.warning("The CPU decodes, since NVDEC fails its check: %s", cause)
     return None

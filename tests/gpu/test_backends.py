@@ -66,6 +66,14 @@ def test_each_sample_gets_its_own_head_and_a_new_one_builds_nothing(cuda, eager)
     assert np.abs(before[0] - after[0]).max() > 1 and cuda.padded == built
 
 
+def test_once_decoders_are_admitted_a_new_shape_runs_without_a_recording(device, eager):
+    late = Cuda(Weights(), device)
+    late.gpu, late.record = 0, None
+    late.batch_sizes = dict.fromkeys(BATCH_SIZES, (1, 4))
+    late.admit_decoders()
+    assert check(late, eager, Weights(), [SMALL]) < 0.03
+
+
 def test_a_wrong_build_is_refused(device, eager):
     broken = Cuda(Weights(), device)
     broken.batch_sizes = dict.fromkeys(BATCH_SIZES, (1,))

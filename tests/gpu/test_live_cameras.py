@@ -26,7 +26,12 @@ pytestmark = pytest.mark.gpu
 
 @pytest.fixture(scope="module")
 def models():
-    return Models.of(Cuda(Weights()), Weights(), fusion=False)
+    """As a worker's are, once it has started."""
+    models = Models.of(Cuda(Weights()), Weights(), fusion=False)
+    for size in CROP_SIZES:
+        models.warm_up_parser(size)
+    models.backend.admit_decoders()
+    return models
 
 
 def raster(frame):
@@ -46,7 +51,7 @@ def test_frames_stay_on_the_gpu_and_give_the_crops_of_software_decoding(models, 
 
 
 @pytest.mark.nvdec
-def test_a_new_shape_is_recorded_while_decoders_come_and_go(models):
+def test_a_new_shape_runs_while_decoders_come_and_go(models):
     done = threading.Event()
 
     def reconnect():
@@ -71,7 +76,6 @@ def test_a_swap_of_heads_serves_the_next_frame_and_drops_none(models, tmp_path):
     order = StartCamera(camera="a", source=source, detector_pixels=DEFAULT_PIXELS, threshold=0.4)
     cores, scene = Cores(models, 1), Scene(order, models)
     list(cores.every(Scene(order, models), islice(read_recording(clip), 30)))
-    list(cores.pool.map(models.warm_up_parser, CROP_SIZES))
     reader = LiveReader("a", source, max_fps=None, gpu=models.backend.gpu, depth=2)
     threading.Thread(target=reader.run, daemon=True).start()
     blind, numbers, labelled = 0 * flat(Weights().head("parser")), [], {True: set(), False: set()}

@@ -24,11 +24,10 @@ class Recorder:
         graph = torch.cuda.CUDAGraph()
         self.stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self.stream):
-            forward(
-                *inputs
-            )  # Libraries load, plan and allocate on a first call, which none may record.
+            # Libraries load, plan and allocate on a first call, which none may record.
+            forward(*inputs)
             self.stream.synchronize()
-            # Decoders go on meanwhile, and the garbage collector may free one on this very thread.
+            # Another thread may use the GPU meanwhile.
             graph.capture_begin(self.pool, capture_error_mode="relaxed")
             try:
                 outputs = forward(*inputs)

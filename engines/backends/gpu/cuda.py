@@ -40,3 +40,7 @@ class Cuda(OnDevice):
             return outputs
 
         return forward
+
+    def interpret(self, graph: Graph, inputs: list[Tensor]) -> Forward:
+        """Fusing takes far longer than it saves in one call."""
+        return self.networks[graph]

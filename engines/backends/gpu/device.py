@@ -59,12 +59,21 @@ class OnDevice:
             driver.sleep_while_waiting()
         self.gpu = 0 if self.on_gpu and driver.has_nvdec() else None
         self.uploads: WeakKeyDictionary[Raster, kernels.Planes] = WeakKeyDictionary()
-        self.out_of_memory, self.is_building = 0, False
+        self.out_of_memory, self.is_building, self.has_decoders = 0, False, False
         self.forget()
 
     def compile(self, graph: Graph, inputs: list[Tensor]) -> Forward:
         """What computes the graph for inputs of just these shapes."""
         raise NotImplementedError
+
+    def interpret(self, graph: Graph, inputs: list[Tensor]) -> Forward:
+        """As `compile`, for calls that no recording will stand in for."""
+        return self.compile(graph, inputs)
+
+    def admit_decoders(self) -> None:
+        """Making or freeing a decoder, on any thread, spoils a recording that is under way, and
+        torch does not get over that. So shapes that come later run without one."""
+        self.has_decoders = self.gpu is not None
 
     def forget(self) -> None:
         """Drop every recording, and the memory that they share."""
@@ -127,6 +136,8 @@ class OnDevice:
         return self.padded[key]
 
     def _prepare(self, graph: Graph, inputs: list[Tensor]) -> Replay:
+        if self.has_decoders:
+            return unrecorded(torch.no_grad()(self.interpret(graph, inputs)), inputs)
         return self.record(torch.no_grad()(self.compile(graph, inputs)), inputs)
 
     def _shrinking(self, work: Callable[[], Any]) -> Any:
