@@ -42,6 +42,7 @@ class People:
             self.parser = trained.parser(weights)
         else:
             self.parser = cast(Parser, cast(Eager, backend).graphs["describe"].parser)
+            self.parser.quick = None  # The paper's rate ruins it, and in torch it saves little.
         self.tuned = self.parser.head if compiled else self.parser
 
     def segment(self) -> Iterator[Segmented]:
