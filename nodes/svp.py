@@ -154,8 +154,9 @@ class Svp:
 
     def fuse(self, described: Sequence[Described]) -> list[Fused]:
         """The results come in any order. A crop without a window keeps the parser's own result."""
-        turns = waves(described, _track)  # A window needs its track's last one.
-        return [fused for turn in turns for fused in by_kind(self._fuse, turn, _graph)]
+        return [
+            fused for turn in self._turns(described) for fused in by_kind(self._fuse, turn, _graph)
+        ]
 
     def collect(
         self, fused: Sequence[Fused], also: Rows = ()
@@ -188,6 +189,14 @@ class Svp:
         features = map(Features, *self.backend.run("describe", pixels, heads))
         return list(map(Described, subjects, pixels, features))
 
+    def _turns(self, described: Sequence[Described]) -> list[list[Described]]:
+        """A window needs its track's last one, so a batch has one crop of every track. But given
+        several frames, a CPU does better to stay with one track, whose maps are then in its cache."""
+        turns = waves(described, _track)
+        if self.backend.frames_at_once > 1 or len(turns) == 1:
+            return turns
+        return [[each] for each in sorted(described, key=_track)]
+
     def _fuse(self, described: list[Described]) -> list[Fused]:
         subjects, pixels, features = zip(*described, strict=True)
         crops, _, _, backgrounds = zip(*subjects, strict=True)
@@ -210,8 +219,8 @@ class Svp:
         return self.backend.fetch([row])[0][0][-len(Part) :].astype(np.float32, copy=False)
 
 
-def _track(each: Described) -> int:
-    return id(each.subject.crop.cache)
+def _track(each: Described) -> tuple[Size, int]:
+    return each.subject.crop.size, id(each.subject.crop.cache)
 
 
 def _graph(each: Described) -> tuple[Size, bool]:

@@ -9,7 +9,9 @@ import pytest
 from PIL import Image
 
 from engines.parts import NAMES, Part
+from engines.weights import Weights
 from nodes.commands.adapt import Job, adapt
+from nodes.recorded.people import People
 from stream.errors import BadInput, Failure
 from tests import rig
 
@@ -67,6 +69,10 @@ def test_batch_changes_the_labels_a_little_and_the_same_way_each_time(job, all_l
     )
     assert (tuned == again).all()
     assert 0 < np.sum(base != tuned) < np.count_nonzero(base) / 2
+
+
+def test_all_layers_are_the_full_trunks_which_the_papers_rate_suits():
+    assert People(list, None, Weights()).tuned.quick is None
 
 
 def test_a_video_with_nobody_gets_empty_labels(job, tmp_path):
