@@ -39,7 +39,9 @@ class Models:
     @classmethod
     def load(cls, launch: Launch) -> "Models":
         weights = Weights(Path(launch.weights))
-        backend = open_backend(launch.backend, weights, cache=Path(launch.cache))
+        # A file keeps every thread busy from its first frame. A lone camera never needs a second.
+        threads = 1 if launch.live else launch.threads
+        backend = open_backend(launch.backend, weights, cache=Path(launch.cache), threads=threads)
         backend.gpu = checked_gpu(backend)
         models = cls.of(backend, weights, fusion=launch.fusion)
         if not launch.detector:
