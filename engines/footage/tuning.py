@@ -1,6 +1,5 @@
 """How weights are trained on from a user's footage: briefly, and at low rates."""
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -47,7 +46,7 @@ def tune(
             detector.requires_grad_(True),
             lambda rng: [footage.scene(rng) for _ in range(CANVASES)],
             partial(detector_loss, detector),
-            replace(DETECTOR, steps=max(round(DETECTOR.steps * length), 1)),
+            DETECTOR.scaled(length),
             work / "detector.pt",
         )
     curves |= train_svp(parser, window, footage, RECIPE.scaled(length), work)

@@ -5,7 +5,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias
@@ -44,6 +44,10 @@ class Schedule:
     warm_up_steps: int = 200
     keeps_statistics: bool = False
     """Batch normalisation stays as it is, for data too narrow to estimate it from."""
+
+    def scaled(self, factor: float) -> "Schedule":
+        """With `factor` times the steps."""
+        return replace(self, steps=max(round(self.steps * factor), 1))
 
     def rate_of(self, parameter: str) -> float:
         if parameter.startswith("window."):

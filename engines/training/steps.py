@@ -67,11 +67,8 @@ class Recipe:
 
     def scaled(self, factor: float) -> "Recipe":
         """With `factor` times the steps."""
-        schedules = {k: v for k, v in vars(self).items() if isinstance(v, Schedule)}
-        return replace(
-            self,
-            **{k: replace(v, steps=max(round(v.steps * factor), 1)) for k, v in schedules.items()},  # type: ignore[arg-type]
-        )
+        schedules = {k: v.scaled(factor) for k, v in vars(self).items() if isinstance(v, Schedule)}
+        return replace(self, **schedules)  # type: ignore[arg-type]
 
 
 def misled(maps: tuple[Tensor, ...], seed: int) -> tuple[Tensor, ...]:

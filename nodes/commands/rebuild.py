@@ -44,8 +44,8 @@ def rebuild(data: Path, work: Path, *, length: float, overwrite: bool) -> Path:
     if not (work / "dressed/index.json").exists():
         label_parts(data, work)
         label_garments(data, work, STEPS)
-    curves = {"detector": rebuild_detector(data, work, max(round(DETECTOR.steps * length), 1))}
+    curves = {"detector": rebuild_detector(data, work, DETECTOR.scaled(length).steps)}
     curves |= rebuild_svp(data, work, SVP.scaled(length))
-    curves["quick"] = rebuild_quick(data, work, max(round(QUICK.steps * length), 1))
+    curves["quick"] = rebuild_quick(data, work, QUICK.scaled(length).steps)
     plot_curves(curves, work / "curves.png")
     return work / "weights"

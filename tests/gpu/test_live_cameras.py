@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from engines.arrays import Raster, Size
+from engines.arrays import Size
 from engines.backends.gpu.cuda import Cuda
 from engines.backends.host import cut
 from engines.weights import Weights, flat
@@ -14,6 +14,7 @@ from nodes.detect import DEFAULT_PIXELS
 from nodes.svp import CROP_SIZES
 from nodes.worker.cores import Cores
 from nodes.worker.models import Models
+from nodes.worker.raster import raster_of
 from nodes.worker.scene import Scene
 from stream.live import LiveReader
 from stream.messages import StartCamera
@@ -34,10 +35,6 @@ def models():
     return models
 
 
-def raster(frame):
-    return Raster(frame.image.planes, Size(*frame.size), frame.image.to_rgb)
-
-
 @pytest.mark.nvdec
 @pytest.mark.parametrize("codec", ["libx264", "libx265"])
 def test_frames_stay_on_the_gpu_and_give_the_crops_of_software_decoding(models, tmp_path, codec):
@@ -45,8 +42,8 @@ def test_frames_stay_on_the_gpu_and_give_the_crops_of_software_decoding(models, 
     backend, region, size = models.backend, np.array([-20.0, 30, 300, 270]), Size(160, 96)
     for ours, theirs in zip(read_recording(clip, gpu=0), read_recording(clip), strict=True):
         assert ours.image.on_gpu
-        ((crop,),) = backend.fetch(backend.resample([raster(ours)], region[None], size))
-        assert np.abs(crop.astype(int) - cut(raster(theirs), region, size)).mean() < 0.5
+        ((crop,),) = backend.fetch(backend.resample([raster_of(ours.image)], region[None], size))
+        assert np.abs(crop.astype(int) - cut(raster_of(theirs.image), region, size)).mean() < 0.5
     assert np.abs(ours.picture.astype(int) - theirs.picture).mean() < 2
 
 
