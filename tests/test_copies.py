@@ -27,19 +27,13 @@ class AlwaysBusy:
 @pytest.mark.parametrize(("seconds_apart", "first_copy_at"), [(0.01, 8), (0.19, 15), (0.5, None)])
 def test_only_callers_that_often_wait_get_a_copy(seconds_apart, first_copy_at):
     busy, lent = AlwaysBusy(), []
-    copies = Copies(count().__next__, clock=lambda: busy.now)
+    copies = Copies(count().__next__, lambda: busy.now)
     copies.idle = busy
     for _ in range(1000):
         with copies.lent() as copy:
             lent.append(copy)
         busy.now += seconds_apart
     assert (lent.index(1) if 1 in lent else None) == first_copy_at
-
-
-def test_the_first_copies_are_made_at_once():
-    copies = Copies(object, 2)
-    with copies.lent() as one, copies.lent() as other:
-        assert one is not other
 
 
 def test_a_copy_comes_back_after_a_failure():

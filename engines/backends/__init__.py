@@ -47,7 +47,7 @@ class Backend(Protocol):
         """The samples as NumPy arrays, in one copy back. Some of the columns may be empty."""
 
 
-def open_backend(name: str, weights: Weights, *, cache: Path, threads: int = 1) -> Backend:
+def open_backend(name: str, weights: Weights, *, cache: Path) -> Backend:
     """Each is imported only when chosen, so that OpenVINO runs without loading torch."""
     if build := choose(name, weights, cache):
         return open_on_gpu(build.name, weights, build.folder)
@@ -58,7 +58,7 @@ def open_backend(name: str, weights: Weights, *, cache: Path, threads: int = 1) 
 
     from engines.backends.openvino import OpenVino, built
 
-    return OpenVino(built(weights, cache), threads)
+    return OpenVino(built(weights, cache))
 
 
 def open_on_gpu(name: str, weights: Weights, folder: Path) -> Backend:

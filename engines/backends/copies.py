@@ -16,13 +16,10 @@ class Copies(Generic[T]):
     """Nobody waits once each caller has one, so there are never more. And callers that seldom meet
     never get a second, which would else add to the memory weeks after the start."""
 
-    def __init__(
-        self, make: Callable[[], T], first: int = 1, clock: Callable[[], float] = time.monotonic
-    ) -> None:
+    def __init__(self, make: Callable[[], T], clock: Callable[[], float] = time.monotonic) -> None:
         self.make, self.clock = make, clock
         self.idle: SimpleQueue[T] = SimpleQueue()
-        for _ in range(first):
-            self.idle.put(make())
+        self.idle.put(make())
         self.waited_seconds, self.waited_at = 0.0, clock()
 
     @contextmanager

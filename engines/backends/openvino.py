@@ -66,12 +66,11 @@ def _batch_size(graph: Graph, row: Array) -> int:
 
 
 class OpenVino(OnHost):
-    """Each call runs on one core. `threads` callers are sure to meet in `describe`, as a file's do."""
+    """Each call runs on one core."""
 
     name = "openvino"
 
-    def __init__(self, folder: Path, threads: int = 1) -> None:
-        self.threads = threads
+    def __init__(self, folder: Path) -> None:
         self.folder, self.precision = folder, "int8+bf16" if has_int8() else "f32"
         self.copies = lru_cache(KEPT_SHAPES)(self._copies)
         # The bindings set up their table of NumPy types on first use, and two threads that do so
@@ -102,9 +101,7 @@ class OpenVino(OnHost):
     def _copies(self, graph: Graph, *shapes: tuple[int, ...]) -> Copies[ov.InferRequest]:
         """Only a model of one stream runs on its caller's thread, and handing each call to another
         thread and back costs a sixth of a frame's time. So callers that overlap need copies."""
-        return Copies(
-            partial(self._compile, graph, *shapes), self.threads if graph == "describe" else 1
-        )
+        return Copies(partial(self._compile, graph, *shapes))
 
     def _compile(self, graph: Graph, *shapes: tuple[int, ...]) -> ov.InferRequest:
         model = _model(self.folder / file_of(graph, shapes[0])).clone()

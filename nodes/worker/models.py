@@ -39,9 +39,7 @@ class Models:
     @classmethod
     def load(cls, launch: Launch) -> "Models":
         weights = Weights(Path(launch.weights))
-        # A file keeps every thread busy from its first frame. A lone camera never needs a second.
-        threads = 1 if launch.live else launch.threads
-        backend = open_backend(launch.backend, weights, cache=Path(launch.cache), threads=threads)
+        backend = open_backend(launch.backend, weights, cache=Path(launch.cache))
         backend.gpu = checked_gpu(backend)
         models = cls.of(backend, weights, fusion=launch.fusion)
         if not launch.detector:
