@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from engines.arrays import Picture
 from engines.errors import Unusable
 from engines.objects.classes import NAMES
+from engines.precision import fastest_precision
 
 log = logging.getLogger(__name__)
 
@@ -35,11 +36,6 @@ def _normalised(pictures: Tensor) -> Tensor:
     return ((pictures - pictures.new_tensor((124, 116, 104)).float()) / 58).permute(0, 3, 1, 2)
 
 
-def _fastest_precision(device: torch.device) -> torch.autocast:
-    native = device.type != "cpu" or torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast(device.type, torch.bfloat16, enabled=native)
-
-
 class Dino(nn.Module):
     def __init__(self, name: str = BACKBONE) -> None:
         super().__init__()
@@ -57,7 +53,7 @@ class Dino(nn.Module):
 
     def forward(self, pictures: Tensor) -> Tensor:
         """From (n, h, w, 3) uint8 to (n, 2 * CHANNELS, h / PATCH, w / PATCH): late, then early."""
-        with _fastest_precision(pictures.device):
+        with fastest_precision(pictures.device):
             output = self.model(_normalised(pictures), output_hidden_states=True)
         early = F.layer_norm(output.hidden_states[EARLY_LAYER].float(), [CHANNELS])
         tokens = torch.cat([output.last_hidden_state / 2, early], 2)[:, 1:]
@@ -89,7 +85,7 @@ class ObjectHead(nn.Module):
         size = [UPSAMPLING * side for side in features.shape[2:]]
         pixels = F.interpolate(_normalised(pictures), [2 * side for side in size], mode="bilinear")
         features = self.drop(features.float())
-        with _fastest_precision(pictures.device):
+        with fastest_precision(pictures.device):
             coarse = self.classify(features[:, :CHANNELS])
             cues = torch.cat([self.shape(features), self.colour(pixels)], 1)
             outline = self.outline(self.mix(cues.relu()))

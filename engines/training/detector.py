@@ -14,6 +14,7 @@ from engines.arrays import Array, Boxes, Picture, Size
 from engines.geometry import areas, crop, intersections, to_centred
 from engines.networks.detector import CELL, Detector
 from engines.networks.int8 import calibrate
+from engines.precision import fastest_precision
 from engines.training.cutouts import Cutout, pick, standing_people, things
 from engines.training.damage import degrade, log_uniform, relight
 from engines.training.fit import DEVICE, Schedule, batch, fit
@@ -187,7 +188,7 @@ def detector_loss(
     wanted: Tensor,
     weights: Tensor,
 ) -> Tensor:
-    with torch.autocast(DEVICE.type, torch.bfloat16):
+    with fastest_precision(DEVICE):
         logits, boxes = detector.cells(pictures, *detector.head.weights())
     return centre_loss(logits[:, 0], heat, counted) + 4 * box_loss(boxes, wanted, weights)
 

@@ -5,7 +5,6 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-import torch
 import torch.nn.functional as F
 from numpy.random import Generator
 from torch import Tensor, nn
@@ -14,6 +13,7 @@ from engines.arrays import Array, Size
 from engines.geometry import SMALL, TALL
 from engines.networks import int8, quick
 from engines.networks.parser import CHANNELS, EDGE_CHANNELS, WIDTHS, Parser
+from engines.precision import fastest_precision
 from engines.training.allowed import ANYTHING
 from engines.training.crops import Crops
 from engines.training.cutouts import pick
@@ -70,7 +70,7 @@ class Pupil(nn.Module):
 
     def loss(self, teacher: Parser, crops: Tensor, allowed: Tensor) -> Tensor:
         """The features must match as well as the parse: the flow and a camera's head read them."""
-        with torch.autocast(DEVICE.type, torch.bfloat16):
+        with fastest_precision(DEVICE):
             finest, *deeper = levels = self.trunk.backbone(crops)
             hidden, wanted_levels = self.trunk.pyramid(levels), teacher.backbone(crops)
             wanted = teacher.pyramid(wanted_levels)

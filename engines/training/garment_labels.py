@@ -20,6 +20,7 @@ from transformers import Dinov2Model
 from engines.arrays import Array, Size
 from engines.geometry import bounds, crop, crop_to_picture, enlarge
 from engines.parts import SIDED, Part
+from engines.precision import fastest_precision
 from engines.training.allowed import BACKGROUND
 from engines.training.cutouts import pick
 from engines.training.fit import DEVICE, Schedule, batch, fit
@@ -117,8 +118,8 @@ def label_garments(data: Path, work: Path, steps: int) -> None:
         return [pick(rng, lessons) for _ in range(16)]
 
     def loss(features: Tensor, allowed: Tensor) -> Tensor:
-        with torch.autocast(DEVICE.type, torch.bfloat16):
-            logits = head(features.bfloat16())
+        with fastest_precision(DEVICE):
+            logits = head(features.float())
         return parse_loss(logits, allowed)
 
     fit(head, draw, loss, Schedule(steps=steps, rate=2e-3), work / "garment-head.pt")

@@ -20,6 +20,7 @@ from engines.arrays import Array, Boxes, Labels, Picture, Size
 from engines.geometry import areas, iou
 from engines.hub import TEACHER, HubDetector
 from engines.objects.classes import IDS
+from engines.precision import fastest_precision
 from engines.training.stills import SURE_SCORE, read_labels, read_picture
 
 LANDSCAPE, PORTRAIT = Size(height=288, width=384), Size(height=384, width=288)
@@ -43,7 +44,7 @@ class Outliner:
     def __init__(self) -> None:
         self.sam = SamModel.from_pretrained("facebook/sam-vit-base").requires_grad_(False)
         self.side = SAM_CELLS * SAM_CELL
-        encoder, prompts = self.sam.vision_encoder.bfloat16(), self.sam.prompt_encoder
+        encoder, prompts = self.sam.vision_encoder, self.sam.prompt_encoder
         encoder.patch_embed.image_size = (self.side, self.side)
         encoder.pos_embed.data = encoder.pos_embed[:, :SAM_CELLS, :SAM_CELLS]
         for attention in (layer.attn for layer in encoder.layers if not layer.window_size):
@@ -56,8 +57,10 @@ class Outliner:
         extent = picture.shape[1::-1]
         square = cv2.resize(picture, (self.side, self.side), interpolation=cv2.INTER_CUBIC)
         pixels = torch.tensor((square - (123.7, 116.3, 103.5)) / 58).permute(2, 0, 1)[None]
+        with fastest_precision(pixels.device):
+            embeddings = self.sam.get_image_embeddings(pixels.float())
         logits = self.sam(
-            image_embeddings=self.sam.get_image_embeddings(pixels.bfloat16()).float(),
+            image_embeddings=embeddings.float(),
             input_boxes=torch.tensor(boxes * self.side / (extent * 2)).float()[None],
             multimask_output=False,
         ).pred_masks[0, :, 0]

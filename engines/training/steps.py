@@ -16,6 +16,7 @@ from engines.arrays import Array, Picture, Size
 from engines.geometry import LARGE, MEDIUM, SMALL, TALL
 from engines.networks.parser import Parser
 from engines.networks.window import Window, crop_maps, warp
+from engines.precision import fastest_precision
 from engines.training.allowed import BACKGROUND
 from engines.training.cutouts import pick
 from engines.training.fit import DEVICE, Draw, Schedule, fit
@@ -95,7 +96,7 @@ class Svp(nn.Module):
         """The flow has one of its own until step (iii)."""
 
     def still_loss(self, crops: Tensor, allowed: Tensor) -> Tensor:
-        with torch.autocast(DEVICE.type, torch.bfloat16):
+        with fastest_precision(DEVICE):
             return parse_loss(self.parser(crops, *self.parser.head.weights()), allowed)
 
     def flow_loss(self, crops: Tensor, flows: Tensor, _: Tensor, allowed: Tensor) -> Tensor:
@@ -136,7 +137,7 @@ class Svp(nn.Module):
     def describe(self, clips: Tensor) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
         """The maps and the flow's features of (n, frames, h, w, 3) crops, frame by frame."""
         crops, frames = clips.transpose(0, 1).flatten(0, 1), clips.shape[1]
-        with torch.autocast(DEVICE.type, torch.bfloat16):
+        with fastest_precision(DEVICE):
             edges, hidden = self.parser.features(crops)
             rough = self.parser.rough(hidden, *self.parser.head.weights())
             if self.flow_backbone:
