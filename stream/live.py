@@ -231,10 +231,13 @@ class LiveReader:
                 self.clock.restart(decoder.declared_fps, received - self.last_frame_at)
                 is_first = False
             seconds = self.clock.tick(decoder.stamp_seconds(decoded) if is_stamped else received)
+            arrived = received
             if is_paced:
                 self.stopped.wait(self.pace.wait_seconds(time.monotonic(), seconds))
-                received = time.monotonic() - decode_seconds
-            self.lag_seconds = self.lag.measure(received, seconds)
+                # Else one slow decode, as a GPU's first is, would make all later frames look late.
+                arrived = time.monotonic()
+                received = arrived - decode_seconds
+            self.lag_seconds = self.lag.measure(arrived, seconds)
             if self.limit.admits(seconds):
                 self._offer(
                     Frame(

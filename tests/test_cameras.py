@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 
 from stream.live import PATIENCE, Patience, retry_seconds
+from stream.source import Source
 from tests import rig
 from tests.faults_rig import Watched, Wire, http_camera, serving
 
@@ -176,6 +177,20 @@ def a_reader_that_falls_behind_skips_to_a_key_frame_and_counts_it(bench):
     assert_whole(reader.frames)
     assert reader.totals["lag"] >= reader.frames[-1].number + 1 - len(reader.frames) > 20
     assert not reader.totals["reconnects"]
+
+
+@case()
+def a_looped_file_whose_decoder_is_slow_to_start_loses_nothing(bench):
+    class SlowToStart(Watched):
+        def _decode(self, decoder):
+            for decoded, received in super()._decode(decoder):
+                time.sleep(0 if self.number else 1.5 * PATIENCE.lag)
+                yield decoded, received
+
+    reader = SlowToStart(str(bench.clip()))
+    reader.source = Source("loop", reader.source.location, "clip")
+    with reader:
+        assert [frame.number for frame in reader.more(30)] == list(range(30))
 
 
 @case("size", "codec", "stream")
