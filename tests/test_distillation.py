@@ -59,7 +59,8 @@ def test_distillation_moves_only_the_quick_trunk_and_goes_on_alike_after_a_kill(
 ):
     def run(draw, name):
         torch.manual_seed(0)
-        return (parser := full_parser()), distil(parser, draw, SCHEDULE, tmp_path / name)
+        losses = distil(parser := full_parser(), draw, SCHEDULE, tmp_path / name)
+        return parser.cpu(), losses
 
     draws = count()
 

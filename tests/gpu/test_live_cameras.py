@@ -81,7 +81,7 @@ def test_a_swap_of_heads_serves_the_next_frame_and_drops_none(models, tmp_path):
         scene.use_heads({"parser": blind} if is_blind else {})
         for parsed in cores.newest(scene, reader.take):
             numbers.append(parsed.frame.number)
-            labelled[is_blind] |= {bool(np.ptp(p.labels)) for p in parsed.parses}
+            labelled[is_blind].add(any(np.ptp(each.labels) for each in parsed.parses))
     reader.stop()
     assert numbers == list(range(len(numbers)))
     assert labelled == {True: {False}, False: {True}}
