@@ -10,7 +10,7 @@ from engines.arrays import Array
 from engines.backends.builds import CHECKED
 from engines.backends.check import check, examples
 from engines.backends.eager import Eager
-from engines.backends.openvino import WITH_HEAD, OpenVino, file_of, has_int8
+from engines.backends.openvino import WITH_HEAD, OpenVino, arithmetic, file_of
 from engines.errors import Unusable
 from engines.networks.graphs import graphs
 from engines.networks.int8 import quantise
@@ -30,8 +30,8 @@ def build(weights: Weights, folder: Path) -> None:
     reference, converted = Eager(weights), graphs(weights)
     files = {file_of(g, inputs[0].shape): (g, inputs) for g, inputs in examples(reference, weights)}
     for file, (graph, inputs) in files.items():
-        if has_int8():
-            quantise(converted[graph])
+        if limit := arithmetic().kernel_limit:
+            quantise(converted[graph], limit)
         if graph in WITH_HEAD:
             inputs[-1] = inputs[-1][0]
         example = tuple(map(torch.tensor, inputs))

@@ -16,7 +16,7 @@ PROBE = Path(__file__).with_name("probe.jpg")
 PERSON = np.array([58, 16, 98, 122])
 SIZES = SMALL, TALL, MEDIUM
 TOLERANCE = 0.12
-"""Relative to an output's norm. bf16's rounding comes to 0.05 at most; a wrong graph to about 1."""
+"""Relative to an output's norm. Rounding to int8 comes to about 0.07; a wrong graph to about 1."""
 
 
 def examples(

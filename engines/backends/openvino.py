@@ -1,10 +1,12 @@
 """OpenVINO on the CPU. It runs from a cached build, and so never imports torch."""
 
+import platform
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache, partial
 from importlib.metadata import version
 from itertools import chain, groupby
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import openvino as ov
@@ -38,15 +40,27 @@ def _model(path: Path) -> ov.Model:
     return _core().read_model(path)
 
 
-def has_int8() -> bool:
-    """CPUs with bf16 also multiply bytes without overflow. The others run in float32."""
-    return "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+class Arithmetic(NamedTuple):
+    floats: str
+    kernel_limit: int | None = None
+    """The largest integer in a kernel of the int8 layers, if they run as such."""
+
+    def __str__(self) -> str:
+        return f"int8+{self.floats}" if self.kernel_limit else self.floats
+
+
+def arithmetic() -> Arithmetic:
+    """An x86 CPU without VNNI adds each two products of bytes in 16 bits, which only kernels of
+    seven bits cannot overflow. OpenVINO does not tell of VNNI, but all that have bf16 have it."""
+    if "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+        return Arithmetic("bf16", 127)
+    return Arithmetic("f32", 63 if platform.machine() == "x86_64" else None)
 
 
 def built(weights: Weights, cache: Path) -> Path:
     """The folder of the checked build for these weights, made in a child process if need be."""
-    facts, sources = [version("openvino"), str(has_int8())], [Path(__file__).with_name("build.py")]
-    folder = build_folder("openvino", weights, cache, facts, sources)
+    facts = [version("openvino"), repr(arithmetic())]
+    folder = build_folder("openvino", weights, cache, facts, [Path(__file__).with_name("build.py")])
     return make(folder, "engines.backends.build", weights)
 
 
@@ -71,7 +85,7 @@ class OpenVino(OnHost):
     name = "openvino"
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.precision = folder, "int8+bf16" if has_int8() else "f32"
+        self.folder, self.precision = folder, str(arithmetic())
         self.copies = lru_cache(KEPT_SHAPES)(self._copies)
         # The bindings set up their table of NumPy types on first use, and two threads that do so
         # at once deadlock on it and the interpreter's lock.
@@ -108,9 +122,7 @@ class OpenVino(OnHost):
         model.reshape(dict(enumerate(map(ov.PartialShape, shapes))))
         settings = {
             # In bf16, a sampling position near a crop's edge is off by a fifth of a cell.
-            "INFERENCE_PRECISION_HINT": "bf16"
-            if has_int8() and graph in ("detect", "describe")
-            else "f32",
+            "INFERENCE_PRECISION_HINT": arithmetic().floats if graph in WITH_HEAD else "f32",
             "NUM_STREAMS": 1,
             "INFERENCE_NUM_THREADS": 1,
             "ENABLE_CPU_PINNING": False,

@@ -42,19 +42,20 @@ def calibrate(network: nn.Module, run: Callable[[], object], batches: int = 8) -
         hook.remove()
 
 
-def quantise(network: nn.Module) -> None:
+def quantise(network: nn.Module, kernel_limit: int) -> None:
     """Round the marked layers' inputs and kernels. OpenVINO turns that into integer arithmetic."""
     for layer in _marked(network):
         low, high = layer.get_buffer("input_range").tolist()
         if high > low:
             step = (high - min(low, 0)) / 255
-            layer.forward = partial(_rounded, layer, step, round(-min(low, 0) / step))  # type: ignore[method-assign]
+            zero = round(-min(low, 0) / step)
+            layer.forward = partial(_rounded, layer, kernel_limit, step, zero)  # type: ignore[method-assign]
 
 
-def _rounded(layer: nn.Conv2d, step: float, zero: int, x: Tensor) -> Tensor:
-    steps = layer.weight.abs().amax((1, 2, 3)) / 127 + 1e-9
+def _rounded(layer: nn.Conv2d, limit: int, step: float, zero: int, x: Tensor) -> Tensor:
+    steps = layer.weight.abs().amax((1, 2, 3)) / limit + 1e-9
     zeros = torch.zeros_like(steps, dtype=torch.int32)
-    kernel = torch.fake_quantize_per_channel_affine(layer.weight, steps, zeros, 0, -127, 127)
+    kernel = torch.fake_quantize_per_channel_affine(layer.weight, steps, zeros, 0, -limit, limit)
     return layer._conv_forward(
         torch.fake_quantize_per_tensor_affine(x, step, zero, 0, 255), kernel, layer.bias
     )
