@@ -28,6 +28,12 @@ def _arm(pipe: int, group: int) -> None:
         fcntl.fcntl(pipe, fcntl.F_SETFL, os.O_ASYNC)
 
 
+def _heaps(threads: int) -> dict[str, str]:
+    """glibc would give every thread a heap, and each grows to the most that it ever held. With
+    fewer than these, the computing threads wait for one another."""
+    return {"MALLOC_ARENA_MAX": str(threads + 1)}
+
+
 class Subprocess:
     def __init__(
         self,
@@ -48,7 +54,7 @@ class Subprocess:
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             bufsize=0,
-            env=os.environ | ONE_THREAD | (environment or {}),
+            env=_heaps(threads) | os.environ | ONE_THREAD | (environment or {}),
             process_group=0,
             pass_fds=[fuse],
         )
