@@ -28,8 +28,8 @@ def encode(path, pictures, fps):
     options = {"preset": "veryfast", "bf": "0", "g": str(2 * fps)}
     with av.open(path, "w", "mp4") as container:
         stream = container.add_stream("libx264", fps, options)
-        stream.height, stream.width = first.shape[:2]
-        stream.bit_rate = round(BITS_PER_PIXEL * stream.height * stream.width * fps)
+        stream.cctx.height, stream.cctx.width = first.shape[:2]
+        stream.cctx.bit_rate = round(BITS_PER_PIXEL * stream.cctx.height * stream.cctx.width * fps)
         for picture in itertools.chain([first], pictures):
             planes = cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")))

@@ -32,8 +32,7 @@ class Peer:
         model.model[-1].export, model.model[-1].format = True, "openvino"
         pixels = torch.rand(1, 3, *SIZE)
         model(pixels)
-        traced = torch.jit.trace(model, pixels, check_trace=False)
-        converted = ov.convert_model(traced, example_input=pixels, input=[pixels.shape])
+        converted = ov.convert_model(torch.export.export(model, (pixels,)), input=[pixels.shape])
         self.queue = ov.AsyncInferQueue(
             ov.compile_model(converted, "CPU", {"PERFORMANCE_HINT": "THROUGHPUT"})
         )

@@ -254,7 +254,7 @@ def soak(minutes, every, max_fps, seed):
             listener.seconds_until_all_report()
             for more_figures, more_promises in findings(site, listener, folder, plan, every):
                 figures, promises = figures | more_figures, promises | more_promises
-        except (Exception, KeyboardInterrupt):  # What is known by now is still worth having.
+        except Exception, KeyboardInterrupt:  # What is known by now is still worth having.
             traceback.print_exc()
             promises["it runs to its end"] = False
         broken = [promise for promise, is_kept in promises.items() if not is_kept]

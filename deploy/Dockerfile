@@ -1,6 +1,6 @@
 # From the repository's root: docker build -f deploy/Dockerfile --target cpu -t svp-stream:cpu .
 
-FROM python:3.11-slim-bookworm AS build
+FROM python:3.14-slim-trixie AS build
 RUN python -m venv /opt/svp-stream
 ENV PATH=/opt/svp-stream/bin:$PATH
 WORKDIR /src
@@ -18,7 +18,7 @@ FROM build AS build-gpu
 COPY . .
 RUN pip install --no-cache-dir --constraint constraints.txt ".[cluster,gpu]"
 
-FROM python:3.11-slim-bookworm AS runtime
+FROM python:3.14-slim-trixie AS runtime
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /var/cache/svp-stream svp \
     && install --directory --owner svp --group svp --mode 700 /var/lib/svp-stream /var/cache/svp-stream
 # The default state folder is then /var/lib/svp-stream, for `svp search` as well.

@@ -2,30 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
-Floats: TypeAlias = Array
+type Floats = Array
 
-Picture: TypeAlias = Array
+type Picture = Array
 """(height, width, 3) uint8, RGB, upright."""
 
-Labels: TypeAlias = Array
+type Labels = Array
 """(height, width) uint8, one class id a pixel."""
 
-Box: TypeAlias = Floats
+type Box = Floats
 """(4,) left, top, right, bottom in a picture's pixels. The first pixel spans 0 to 1."""
 
-Boxes: TypeAlias = Floats
+type Boxes = Floats
 """(n, 4), one `Box` a row."""
 
-Resident: TypeAlias = Any
+type Resident = Any
 """An array wherever a back end computes. Its callers only keep it and hand it back."""
 
-Rows: TypeAlias = Sequence[Resident]
+type Rows = Sequence[Resident]
 """One `Resident` a sample, all of one shape."""
 
 
@@ -47,7 +47,7 @@ class Raster:
     """(3, 4), from Y, U, V and 1."""
 
     @classmethod
-    def of(cls, picture: Picture) -> "Raster":
+    def of(cls, picture: Picture) -> Raster:
         return cls((picture,), Size(*picture.shape[:2]))
 
     @property

@@ -1,8 +1,8 @@
 """The eleven basic colour names. The command's help reads them, so nothing heavy is imported."""
 
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, get_args
 
-Colour: TypeAlias = Literal[
+type Colour = Literal[
     "black", "grey", "white", "red", "orange", "yellow", "green", "blue", "purple", "pink", "brown"
 ]
-COLOURS: tuple[Colour, ...] = get_args(Colour)
+COLOURS: tuple[Colour, ...] = get_args(Colour.__value__)

@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import threading
-import warnings
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -79,10 +78,8 @@ class Converted:
         return model
 
     def _convert(self, pixels: Tensor) -> ov.Model:
-        with warnings.catch_warnings(action="ignore"):  # The trace is for this one shape.
-            return ov.convert_model(
-                Traceable(self.name), example_input=pixels, input=[pixels.shape]
-            )
+        program = torch.export.export(Traceable(self.name), (pixels,))
+        return ov.convert_model(program, input=[pixels.shape])
 
 
 class HubDetector:

@@ -77,7 +77,7 @@ class Fusion(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         return (inputs * self.weight).sum(1) + self.bias
 
-    def fit(self, inputs: Tensor, allowed: Tensor) -> "Fusion":
+    def fit(self, inputs: Tensor, allowed: Tensor) -> Fusion:
         """To (sources, classes, n) pixels of a variant's inputs, and their (n,) labels."""
         # Dice would stamp out a class that the labels never name alone, such as a left arm, so
         # where they leave a choice, the parser makes it.

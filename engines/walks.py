@@ -154,7 +154,7 @@ def walk(
         movers.append(_occluder(rng, texture, movers[0], height))
     for frame in range(-EMPTY_FRAMES, WALK_FRAMES):
         seconds, present = (frame - WALK_FRAMES / 2) / DAMAGE.fps, movers if frame >= 0 else []
-        labels = np.full(DAMAGE.size, BACKGROUND, np.uint16)
+        labels: Array = np.full(DAMAGE.size, BACKGROUND, np.uint16)
         for mover in present:
             labels = mover.label(labels, seconds)
         yield _film(rng, scene, present, seconds), labels

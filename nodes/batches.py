@@ -2,21 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import TypeVar
-
-K = TypeVar("K", bound=Hashable)
-T = TypeVar("T")
-R = TypeVar("R")
 
 
-def grouped(items: Iterable[T], kind: Callable[[T], K]) -> dict[K, list[T]]:
+def grouped[T, K: Hashable](items: Iterable[T], kind: Callable[[T], K]) -> dict[K, list[T]]:
     groups = defaultdict(list)
     for item in items:
         groups[kind(item)].append(item)
     return groups
 
 
-def by_kind(
+def by_kind[T, R](
     step: Callable[[list[T]], Iterable[R]], items: Sequence[T], kind: Callable[[T], Hashable]
 ) -> list[R]:
     """`step` once for each kind of item. Its results come back in the items' own order."""
@@ -24,7 +19,7 @@ def by_kind(
     return [next(results[kind(item)]) for item in items]
 
 
-def waves(items: Iterable[T], owner: Callable[[T], Hashable]) -> list[list[T]]:
+def waves[T](items: Iterable[T], owner: Callable[[T], Hashable]) -> list[list[T]]:
     """Each owner's first item, then each owner's second, and so on."""
     queues = grouped(items, owner).values()
     longest = max(map(len, queues), default=0)

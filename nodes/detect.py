@@ -32,7 +32,7 @@ class Detections:
     boxes: Boxes
     scores: Floats
 
-    def above(self, score: float) -> "Detections":
+    def above(self, score: float) -> Detections:
         kept = self.scores >= score
         return Detections(self.boxes[kept], self.scores[kept])
 

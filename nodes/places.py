@@ -1,12 +1,11 @@
 """Where in a picture someone is, in the 0..1 coordinates of zones, lines and ignored areas."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import cv2
 import numpy as np
 
-Point: TypeAlias = tuple[float, float]
+type Point = tuple[float, float]
 
 EDGE = 1e-4
 

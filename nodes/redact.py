@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -15,7 +15,7 @@ from nodes.motion import GRID, changed
 from nodes.svp import Parse
 from nodes.track import Tracked
 
-Target: TypeAlias = Literal["heads", "people"]
+type Target = Literal["heads", "people"]
 
 FAINT_SCORE = 0.1
 """A detection this faint is not reported, and is still blurred."""
@@ -82,7 +82,7 @@ class Cover:
     """The height of the tallest thing covered, in pixels."""
 
     @classmethod
-    def of(cls, boxes: Boxes, size: Size) -> "Cover":
+    def of(cls, boxes: Boxes, size: Size) -> Cover:
         grid, scale = np.zeros(GRID, bool), to_cells(size)
         for box in boxes:
             grid[cells(box, scale)] = True
@@ -145,6 +145,6 @@ def blobs(moving: Array) -> Boxes:
     """Boxes around the patches of motion that are more than noise, in cells."""
     joined = cv2.dilate(moving, np.ones((7, 5), np.uint8))
     count, patches, stats, _ = cv2.connectedComponentsWithStats(joined)
-    moved = np.bincount(patches[moving > 0], minlength=count)
+    moved = np.bincount(patches[moving > 0].astype(int), minlength=count)
     corners = stats[moved >= MOTION_CELLS, :4].astype(float)
     return np.hstack([corners[:, :2], corners[:, :2] + corners[:, 2:]])

@@ -186,8 +186,8 @@ class Svp:
     def _describe(self, subjects: list[Subject]) -> list[Described]:
         crops, rasters, heads, _ = zip(*subjects, strict=True)
         pixels = self.backend.resample(rasters, _regions(crops), crops[0].size)
-        features = map(Features, *self.backend.run("describe", pixels, heads))
-        return list(map(Described, subjects, pixels, features))
+        features = map(Features, *self.backend.run("describe", pixels, heads), strict=True)
+        return list(map(Described, subjects, pixels, features, strict=True))
 
     def _turns(self, described: Sequence[Described]) -> list[list[Described]]:
         """A window needs its track's last one, so a batch has one crop of every track. But given
@@ -213,7 +213,7 @@ class Svp:
             (labels,) = self.backend.run("label", logits)
         for crop, maps, own in zip(crops, carried, features, strict=True):
             crop.cache.append(Features(maps, own.embedding))
-        return list(map(Fused, crops, pixels, logits, labels))
+        return list(map(Fused, crops, pixels, logits, labels, strict=True))
 
     def _logits(self, row: Resident) -> Floats:
         return self.backend.fetch([row])[0][0][-len(Part) :].astype(np.float32, copy=False)

@@ -1,8 +1,8 @@
 """From an open file or camera to pictures."""
 
+import warnings
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import Any
 
 import av
 from av.codec.hwaccel import HWAccel
@@ -12,7 +12,7 @@ from av.stream import Disposition
 from stream.errors import Failure
 from stream.image import Image
 
-Packet: TypeAlias = "av.Packet[Any]"
+type Packet = av.Packet[Any]
 
 MAX_PIXELS = 8192 * 8192
 TOO_LARGE = f"it has over {MAX_PIXELS:,} pixels; shrink it"
@@ -23,6 +23,8 @@ DEMUXING = {
     # PyAV hides a stream that begins mid-way, as the video of a restarted MPEG-TS encoder may.
     "merge_pmt_versions": "1",
 }
+# Options are given before it is known which format and protocols they will meet.
+warnings.filterwarnings("ignore", category=av.error.UnusedOptionWarning)
 
 
 class NoVideo(Exception):
@@ -46,7 +48,7 @@ class Decoder:
 
     def __init__(self, container: InputContainer, threads: int = 1) -> None:
         self.container, self.stream = container, _video_stream(container)
-        self.codec = codec = self.stream.codec_context
+        self.codec = codec = self.stream.cctx
         self.declared_size = codec.height, codec.width
         self.declared_aspect = self.stream.sample_aspect_ratio
         if codec.height * codec.width > MAX_PIXELS:
@@ -62,14 +64,12 @@ class Decoder:
 
     def packets(self) -> Iterator[Packet]:
         """Of all streams, so that no read can wait unseen while only sound arrives."""
-        # If a stream began mid-way, PyAV 18 trips over it at the end, after flushing the others.
-        with suppress(IndexError):
-            yield from self.container.demux()
+        return self.container.demux()
 
     def owns(self, packet: Packet) -> bool:
-        return packet.stream.index == self.stream.index
+        return packet.stream is self.stream
 
-    def decode(self, packet: "Packet | None") -> list[av.VideoFrame]:
+    def decode(self, packet: Packet | None) -> list[av.VideoFrame]:
         """Raises `av.FFmpegError` for a packet that is corrupt. The next may well be fine."""
         frames = self.stream.decode(packet)
         self.has_begun = self.has_begun or any(frame.key_frame for frame in frames)
@@ -78,7 +78,7 @@ class Decoder:
     def stamp_seconds(self, frame: av.VideoFrame) -> float | None:
         """AVI has only decoding times, and a bare stream has none."""
         stamp, unit = frame.dts if frame.pts is None else frame.pts, self.stream.time_base
-        return None if stamp is None or unit is None else float(stamp * unit)
+        return None if stamp is None or not unit else float(stamp * unit)
 
     def image(self, frame: av.VideoFrame) -> Image:
         """The container's word on the pixels' shape holds only at the size that it was said of."""
@@ -92,12 +92,12 @@ def _video_stream(container: InputContainer) -> av.VideoStream:
     streams = [
         stream
         for stream in container.streams.video
-        if stream.codec_context is not None
+        if stream.cctx is not None
         and Disposition.attached_pic not in stream.disposition
-        and stream.codec_context.name not in ("ansi", "bintext")
+        and stream.cctx.name not in ("ansi", "bintext")
     ]
     if not streams:
         raise NoVideo(
             "it holds sound but no video" if container.streams.audio else "it holds no video"
         )
-    return max(streams, key=lambda stream: stream.width * stream.height)
+    return max(streams, key=lambda stream: stream.cctx.width * stream.cctx.height)

@@ -23,7 +23,7 @@ class Frame:
     stage_seconds: dict[str, float] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, picture: Pixels, number: int = 0, pts_seconds: float = 0) -> "Frame":
+    def of(cls, picture: Pixels, number: int = 0, pts_seconds: float = 0) -> Frame:
         image = Image(av.VideoFrame.from_ndarray(picture, "rgb24"))
         return cls(number=number, pts_seconds=pts_seconds, time=None, received=0, image=image)
 

@@ -1,7 +1,7 @@
 """A frame's pixels as a player would show them: upright, and square."""
 
 from functools import cache, cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import av
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from stream.errors import Failure
 
-Pixels: TypeAlias = NDArray[np.uint8]
+type Pixels = NDArray[np.uint8]
 
 PLANAR = {f"yuv{j}{chroma}p" for j in ("", "j") for chroma in (420, 422, 444)}
 BT601, BT709 = (0.299, 0.114), (0.2126, 0.0722)

@@ -89,7 +89,6 @@ def connect(
             "r",
             container_options=options,
             timeout=timeout,
-            metadata_errors="replace",
             hwaccel=gpu_decoder(gpu),
         )
     except av.FFmpegError as error:

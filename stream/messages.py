@@ -2,7 +2,7 @@
 
 import io
 from datetime import datetime
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -18,7 +18,7 @@ class Packed(Struct, frozen=True):
     data: bytes
 
     @classmethod
-    def of(cls, array: NDArray[Any]) -> "Packed":
+    def of(cls, array: NDArray[Any]) -> Packed:
         file = io.BytesIO()
         np.save(file, array, allow_pickle=False)
         return cls(file.getvalue())
@@ -27,10 +27,10 @@ class Packed(Struct, frozen=True):
         return np.load(io.BytesIO(self.data), allow_pickle=False)
 
 
-Network: TypeAlias = Literal["detector", "parser"]
-HeadSet: TypeAlias = dict[Network, list[Packed]]
+type Network = Literal["detector", "parser"]
+type HeadSet = dict[Network, list[Packed]]
 """A camera's adapted heads, each as its layers' kernels and biases. One left out is the base head."""
-TeacherStatus: TypeAlias = Literal["off", "loading", "ready", "missing"]
+type TeacherStatus = Literal["off", "loading", "ready", "missing"]
 
 
 class Tagged(Struct, tag=True):
@@ -261,7 +261,7 @@ class Update(Tagged, kw_only=True):
     """That of the `Head` that it descends from."""
 
 
-Message: TypeAlias = (
+type Message = (
     Launch
     | StartCamera
     | StopCamera

@@ -35,7 +35,6 @@ def open_file(path: Path, gpu: int | None = None) -> Iterator[InputContainer]:
             file,
             "r",
             container_options={"protocol_whitelist": "none", **DEMUXING},
-            metadata_errors="replace",
             hwaccel=gpu_decoder(gpu),
         ) as container,
     ):
@@ -114,7 +113,7 @@ def decode(decoder: Decoder, damage: list[str]) -> Iterator[av.VideoFrame]:
             torn = torn or any(frame.is_corrupt for frame in frames)
             count += len(frames)
             yield from frames
-    except (av.FFmpegError, OSError):
+    except av.FFmpegError, OSError:
         with suppress(av.FFmpegError):
             yield from decoder.decode(None)
         torn = True
@@ -127,9 +126,7 @@ def decode(decoder: Decoder, damage: list[str]) -> Iterator[av.VideoFrame]:
 
 def _end_seconds(packet: Packet) -> float:
     stamp = packet.dts if packet.pts is None else packet.pts
-    if stamp is None or packet.time_base is None:
-        return 0
-    return float((stamp + (packet.duration or 0)) * packet.time_base)
+    return 0 if stamp is None else float((stamp + (packet.duration or 0)) * packet.time_base)
 
 
 @dataclass(frozen=True)

@@ -24,25 +24,27 @@ class VideoWriter:
             "libx264", options=options, time_base=Fraction(1, TICKS_PER_SECOND)
         )
         self.start_seconds: float | None = None
-        self.last_pts = -1
+        self.last_pts, self.can_flush = -1, False
 
     def write(self, picture: Pixels, seconds: float) -> None:
-        stream = self.stream
+        codec = self.stream.cctx
         if self.start_seconds is None:
             self.start_seconds = seconds
             # 4:2:0 needs even sides.
-            stream.height, stream.width = (side + side % 2 for side in picture.shape[:2])
-            stream.codec_context.colorspace = Colorspace.ITU601
-        if picture.shape[:2] != (stream.height, stream.width):
-            picture = np.asarray(cv2.resize(picture, (stream.width, stream.height)))
+            codec.height, codec.width = (side + side % 2 for side in picture.shape[:2])
+            codec.colorspace = Colorspace.ITU601
+        if picture.shape[:2] != (codec.height, codec.width):
+            picture = np.asarray(cv2.resize(picture, (codec.width, codec.height)))
         # Ten times as fast as FFmpeg's own conversion.
         planes = np.asarray(cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420), np.uint8)
         frame = av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
         pts = max(round((seconds - self.start_seconds) * TICKS_PER_SECOND), self.last_pts + 1)
         frame.pts, frame.time_base, self.last_pts = pts, Fraction(1, TICKS_PER_SECOND), pts
-        self.container.mux(stream.encode(frame))
+        self.can_flush = False  # A file whose header could not be written takes nothing more.
+        self.container.mux(self.stream.encode(frame))
+        self.can_flush = True
 
     def close(self) -> None:
         with self.container:
-            if self.start_seconds is not None:
+            if self.can_flush:
                 self.container.mux(self.stream.encode(None))

@@ -88,8 +88,8 @@ def write_clip(
     defaults = {"crf": "18", "g": "10", "preset": "veryfast"} if codec == "libx264" else {}
     with av.open(f"file:{path}", "w", container_options=muxing) as container:
         stream = container.add_stream(codec, fps, defaults | (options or {}))
-        stream.height, stream.width = pictures[0].shape[:2]
-        stream.pix_fmt = pixels
+        stream.cctx.height, stream.cctx.width = pictures[0].shape[:2]
+        stream.cctx.pix_fmt = pixels
         if prepare:
             prepare(stream)
         for picture in pictures:
@@ -99,7 +99,7 @@ def write_clip(
 
 
 def with_pixel_aspect(aspect):
-    return lambda stream: setattr(stream.codec_context, "sample_aspect_ratio", Fraction(aspect))
+    return lambda stream: setattr(stream.cctx, "sample_aspect_ratio", Fraction(aspect))
 
 
 def remux(clip, path, *, skip=0, retime=lambda seconds: seconds, sound_seconds=0):

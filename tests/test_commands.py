@@ -85,7 +85,7 @@ def test_the_overlay_is_h264_that_starts_without_being_read_whole(out):
     path = out / "walk/overlay.mp4"
     with av.open(path) as overlay:
         frames = list(overlay.decode(video=0))
-        assert (overlay.streams.video[0].codec_context.name, frames[0].format.name) == (
+        assert (overlay.streams.video[0].cctx.name, frames[0].format.name) == (
             "h264",
             "yuv420p",
         )

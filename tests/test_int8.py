@@ -17,6 +17,6 @@ def test_the_largest_products_do_not_overflow(side):
     int8.mark(layer)
     int8.calibrate(layer, lambda: layer(full))
     int8.quantise(layer, arithmetic().kernel_limit)
-    model = ov.convert_model(torch.jit.trace(layer, full), example_input=full, input=[full.shape])
+    model = ov.convert_model(torch.export.export(layer, (full,)), input=[full.shape])
     compiled = ov.compile_model(model, "CPU")
     np.testing.assert_allclose(compiled(full.numpy())[0], 32 * side**2, rtol=0.01)

@@ -60,7 +60,7 @@ def test_a_crop_of_the_planes_has_the_pictures_colours(pixels, space, levels):
 def test_planes_are_cropped_upright_and_with_square_pixels(tmp_path, turns):
     def prepare(stream):
         stream.set_display_rotation(90 * turns)
-        stream.codec_context.sample_aspect_ratio = Fraction(2)
+        stream.cctx.sample_aspect_ratio = Fraction(2)
 
     stored = cv2.resize(np.rot90(COLOURFUL, -turns), None, fx=0.5, fy=1)
     path = rig.write_clip(tmp_path / "a.mp4", [stored], options={"crf": "1"}, prepare=prepare)

@@ -208,8 +208,8 @@ def test_objects_learn_a_person_and_leave_the_base_model_alone(frozen, method, m
     labels = label_map(next(iter(batch(model, method, None))), method)
     assert 0.03 < np.mean(labels == IDS["person"]) < 0.4
     assert not np.allclose(first_logits(model), before, atol=0.01)
-    assert all(map(torch.equal, backbone, frozen.dino.parameters()))
+    assert all(map(torch.equal, backbone, frozen.dino.parameters(), strict=True))
     assert method.all_layers == bool(
-        model.own and not all(map(torch.equal, backbone, model.own.parameters()))
+        model.own and not all(map(torch.equal, backbone, model.own.parameters(), strict=True))
     )
     assert len(frozen.features) <= 2

@@ -14,8 +14,8 @@ def write(path: Path) -> Path:
     """The demo clip, enlarged until its people are about 190 pixels tall, and at thrice its speed."""
     with av.open(DEMO) as demo, av.open(path, "w") as camera:
         stream = camera.add_stream("libx264", FPS, {"preset": "veryfast", "bf": "0", "g": "60"})
-        stream.width, stream.height, stream.bit_rate = 1920, 1080, 4_000_000
-        stream.codec_context.thread_type = "FRAME"
+        stream.cctx.width, stream.cctx.height, stream.cctx.bit_rate = 1920, 1080, 4_000_000
+        stream.cctx.thread_type = "FRAME"
         pictures = (each.to_ndarray(format="rgb24")[40:472] for each in demo.decode(video=0))
         frames = [*(av.VideoFrame.from_ndarray(each, "rgb24") for each in pictures), None]
         lap = [(bytes(p), p.is_keyframe) for frame in frames for p in stream.encode(frame)]

@@ -60,7 +60,7 @@ class Lesson(NamedTuple):
     """Nothing speaks for or against these, so they keep the base head's answer."""
     held_out: Boxes
 
-    def mirrored(self, features: Tensor) -> "Lesson":
+    def mirrored(self, features: Tensor) -> Lesson:
         width = features.shape[-1] * CELL
         return Lesson(
             features,

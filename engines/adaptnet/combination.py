@@ -2,15 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import cv2
 import numpy as np
 
 from engines.adaptnet.selection import BACKGROUND
 from engines.arrays import Floats, Labels, Picture
-
-T = TypeVar("T")
 
 PREFERENCE = np.array([[0.02, 0], [0, 0]])  # epsilon, from batch to batch
 FLOW_SIZE = 320, 192
@@ -19,7 +16,7 @@ MAX_UNDECIDED = 30
 
 
 @dataclass(frozen=True)
-class Candidates(Generic[T]):
+class Candidates[T]:
     """One frame's two results: the batch model's, then the online model's."""
 
     picture: Picture
@@ -33,7 +30,7 @@ def overlap(a: Labels, b: Labels) -> float:
     return float(np.mean(a[objects] == b[objects])) if objects.any() else 1
 
 
-def consistency(earlier: Candidates[T], later: Candidates[T]) -> Floats:
+def consistency[T](earlier: Candidates[T], later: Candidates[T]) -> Floats:
     """c(m_f, m_f+1): the earlier frame's results by row, and the later frame's by column."""
     greys = [
         cv2.resize(
@@ -51,7 +48,7 @@ def consistency(earlier: Candidates[T], later: Candidates[T]) -> Floats:
     return PREFERENCE + [[overlap(a, b) for b in after] for a in warped]
 
 
-def best_path(steps: Iterable[tuple[tuple[T, T], Floats]]) -> Iterator[T]:
+def best_path[T](steps: Iterable[tuple[tuple[T, T], Floats]]) -> Iterator[T]:
     """Viterbi's algorithm, over each step's two choices and the 2x2 rewards for coming to them.
 
     A choice is given out as soon as the best paths to both of the latest choices share it.
@@ -69,7 +66,7 @@ def best_path(steps: Iterable[tuple[tuple[T, T], Floats]]) -> Iterator[T]:
     yield from paths[scores.argmax()]
 
 
-def combine(video: Iterable[Candidates[T]]) -> Iterator[T]:
+def combine[T](video: Iterable[Candidates[T]]) -> Iterator[T]:
     """Of each frame's results, the one on the most consistent path through the video."""
 
     def steps() -> Iterator[tuple[tuple[T, T], Floats]]:

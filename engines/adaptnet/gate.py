@@ -3,15 +3,15 @@
 import math
 from collections import deque
 from dataclasses import dataclass
-from typing import Literal, Protocol, TypeAlias
+from typing import Literal, Protocol
 
 from torch import Tensor
 
 from engines.arrays import Floats
 
-Layers: TypeAlias = list[Tensor]
+type Layers = list[Tensor]
 """A head: each layer's kernel, then its bias."""
-Outcome: TypeAlias = Literal["accepted", "rejected", "rolled_back"]
+type Outcome = Literal["accepted", "rejected", "rolled_back"]
 
 MIN_GAIN = 0.01
 """The share of the other head's error that a better one removes."""

@@ -8,14 +8,11 @@ import math
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import cv2
 import numpy as np
 
 from engines.arrays import Floats, Labels
-
-T = TypeVar("T")
 
 BACKGROUND, IGNORED = 0, 255
 
@@ -36,7 +33,7 @@ PAPER = Constants()
 
 
 @dataclass(frozen=True, eq=False)
-class ConfidentFrame(Generic[T]):
+class ConfidentFrame[T]:
     picture: T
     labels: Labels
     """`IGNORED` where the model was unsure."""
@@ -45,14 +42,14 @@ class ConfidentFrame(Generic[T]):
 
 
 @dataclass(frozen=True)
-class LabelMaps(Generic[T]):
+class LabelMaps[T]:
     """One frame twice: with its confident regions (G^g), and with all of them (G^l)."""
 
     globally: ConfidentFrame[T]
     locally: ConfidentFrame[T]
 
 
-def label_maps(
+def label_maps[T](
     picture: T,
     labels: Labels,
     probability: Floats,
@@ -80,11 +77,11 @@ def label_maps(
     )
 
 
-def _better(best: LabelMaps[T] | None, maps: LabelMaps[T]) -> LabelMaps[T] | None:
+def _better[T](best: LabelMaps[T] | None, maps: LabelMaps[T]) -> LabelMaps[T] | None:
     return maps if maps.locally.confidence > (best.locally.confidence if best else 0) else best
 
 
-def batch_dataset(
+def batch_dataset[T](
     video: Iterable[LabelMaps[T]], constants: Constants = PAPER
 ) -> Iterator[ConfidentFrame[T]]:
     """Algorithm 1's self-adapting dataset, as it is found. A last, shorter period counts too."""
@@ -101,7 +98,7 @@ def batch_dataset(
         yield best.locally
 
 
-class Queues(Generic[T]):
+class Queues[T]:
     """Algorithm 2: the most confident frames for the long term, and the latest for the short."""
 
     def __init__(self, constants: Constants = PAPER) -> None:

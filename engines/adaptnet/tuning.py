@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import TypeAlias, TypeVar
 
 import torch
 import torch.nn.functional as F
@@ -13,15 +12,13 @@ from engines.adaptnet.selection import IGNORED
 from engines.arrays import Labels
 from engines.errors import Unusable
 
-T = TypeVar("T")
-
-Optimiser: TypeAlias = Callable[[list[Tensor]], torch.optim.Optimizer]
+type Optimiser = Callable[[list[Tensor]], torch.optim.Optimizer]
 
 PAPER_SGD = partial(torch.optim.SGD, lr=0.001, momentum=0.9, weight_decay=0.0005)
 PAPER_DROPOUT = 0.5
 
 
-def fine_tune(
+def fine_tune[T](
     parameters: Iterable[Tensor],
     loss: Callable[[T], Tensor],
     steps: Iterable[T],

@@ -6,7 +6,7 @@ Every step is a stream, so a long video takes no more memory than a short one.
 import heapq
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import cv2
 import numpy as np
@@ -24,7 +24,7 @@ from engines.adaptnet.selection import (
 )
 from engines.arrays import Array, Box, Floats, Labels, Picture
 
-Lesson: TypeAlias = ConfidentFrame[Picture]
+type Lesson = ConfidentFrame[Picture]
 
 MAX_LESSONS = 200
 UNLIKELY = 0.03

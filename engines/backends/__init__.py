@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple, Protocol, TypeAlias
+from typing import Literal, NamedTuple, Protocol
 
 from engines.arrays import Array, Boxes, Raster, Resident, Rows, Size
 from engines.backends.gpu.choice import choose
 from engines.weights import Weights
 
-Graph: TypeAlias = Literal["detect", "describe", "fuse", "label"]
+type Graph = Literal["detect", "describe", "fuse", "label"]
 
 
 class Status(NamedTuple):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import openvino as ov
 import torch
+from torch.export import Dim, ShapesCollection, export
 
 from engines.arrays import Array
 from engines.backends.builds import CHECKED
@@ -17,13 +18,18 @@ from engines.networks.int8 import quantise
 from engines.weights import Weights
 
 
-def open_shape(example: Array) -> list[int]:
-    """An input's shape, with -1 for what is known only when a camera runs."""
+def open_axes(example: Array) -> tuple[int, ...]:
+    """Those of an input whose lengths are known only when a camera runs: samples, rows, columns."""
     if example.ndim == 1:
-        return list(example.shape)
-    if example.dtype == "uint8":
-        return [-1, -1, -1, example.shape[3]]
-    return [-1, example.shape[1], -1, -1]
+        return ()
+    return (0, 1, 2) if example.dtype == "uint8" else (0, 2, 3)
+
+
+def convert(network: torch.nn.Module, inputs: list[Array]) -> ov.Model:
+    example, shapes = tuple(map(torch.tensor, inputs)), ShapesCollection()
+    for tensor, array in zip(example, inputs, strict=True):
+        shapes[tensor] = dict.fromkeys(open_axes(array), Dim.AUTO)
+    return ov.convert_model(export(network, example, dynamic_shapes=shapes))
 
 
 def build(weights: Weights, folder: Path) -> None:
@@ -34,10 +40,7 @@ def build(weights: Weights, folder: Path) -> None:
             quantise(converted[graph], limit)
         if graph in WITH_HEAD:
             inputs[-1] = inputs[-1][0]
-        example = tuple(map(torch.tensor, inputs))
-        traced = torch.jit.trace(converted[graph], example, check_trace=False)
-        model = ov.convert_model(traced, example_input=example, input=list(map(open_shape, inputs)))
-        ov.save_model(model, folder / file, compress_to_fp16=False)
+        ov.save_model(convert(converted[graph], inputs), folder / file, compress_to_fp16=False)
     worst = check(OpenVino(folder), reference, weights)
     (folder / CHECKED).write_text(f"largest relative difference from eager torch: {worst:.4f}\n")
 

@@ -4,15 +4,12 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from queue import Empty, SimpleQueue
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
 
 ALLOWANCE, PATIENCE_SECONDS = 0.01, 0.03
 """Callers may wait for this share of the time, and for this long beyond it."""
 
 
-class Copies(Generic[T]):
+class Copies[T]:
     """Nobody waits once each caller has one, so there are never more. And callers that seldom meet
     never get a second, which would else add to the memory weeks after the start."""
 

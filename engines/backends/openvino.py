@@ -65,7 +65,7 @@ def built(weights: Weights, cache: Path) -> Path:
 
 
 def file_of(graph: Graph, shape: tuple[int, ...]) -> str:
-    """By its first input's shape, since a traced parser holds only the trunk that it went through."""
+    """By its first input's shape, since an exported parser holds only the trunk that it went through."""
     return f"{graph}{'-quick' * (graph == 'describe' and is_quick(shape[1]))}.xml"
 
 

@@ -60,7 +60,7 @@ class Plate:
     """In levels. Three quarters of the labelled frame are this near to the plate."""
 
     @classmethod
-    def of(cls, labelled: Picture, truth: Allowed, moments: list[Moment]) -> "Plate":
+    def of(cls, labelled: Picture, truth: Allowed, moments: list[Moment]) -> Plate:
         """The median of what is not a person. Wherever a frame looks like the labelled one, the
         label says what that is: a post stays in though it is found, and one who never moves does not."""
         margin = len(labelled) // 60 + 1

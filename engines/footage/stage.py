@@ -26,7 +26,7 @@ class Actor:
     bottom: float
     """Where they stood. Their size suits that row of the picture."""
 
-    def varied(self, rng: Generator, scale: float) -> "Actor":
+    def varied(self, rng: Generator, scale: float) -> Actor:
         pixels = cv2.resize(self.cutout.pixels, None, fx=scale * rng.uniform(0.85, 1.2), fy=scale)
         allowed: Allowed = cv2.resize(
             self.allowed, pixels.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT

@@ -42,6 +42,15 @@ def calibrate(network: nn.Module, run: Callable[[], object], batches: int = 8) -
         hook.remove()
 
 
+def _shapes(x: Tensor, *_: object) -> tuple[Tensor, Tensor]:
+    """torch.export has to be told what the rounding operators give: values, and which of them fit."""
+    return torch.empty_like(x), torch.empty_like(x, dtype=torch.bool)
+
+
+torch.library.register_fake("aten::fake_quantize_per_channel_affine_cachemask", _shapes)
+torch.library.register_fake("aten::fake_quantize_per_tensor_affine_cachemask", _shapes)
+
+
 def quantise(network: nn.Module, kernel_limit: int) -> None:
     """Round the marked layers' inputs and kernels. OpenVINO turns that into integer arithmetic."""
     for layer in _marked(network):

@@ -50,7 +50,9 @@ class Pyramid(nn.Module):
 
     def __init__(self, channels: Sequence[int], widths: Sequence[int]) -> None:
         super().__init__()
-        self.laterals = nn.ModuleList(map(conv_block, channels, widths, [1] * len(widths)))
+        self.laterals = nn.ModuleList(
+            map(conv_block, channels, widths, [1] * len(widths), strict=True)
+        )
         self.narrow = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in pairwise(widths))
         self.blend = nn.ModuleList(conv_block(width, width, 3) for width in widths[:-1])
 

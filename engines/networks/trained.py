@@ -1,7 +1,5 @@
 """Each network with a folder's weights in it, frozen and ready to run."""
 
-from typing import TypeVar
-
 import torch
 from torch import nn
 
@@ -11,10 +9,8 @@ from engines.networks.parser import Parser
 from engines.networks.window import Window
 from engines.weights import Weights
 
-Network = TypeVar("Network", bound=nn.Module)
 
-
-def filled(network: Network, weights: Weights, name: str) -> Network:
+def filled[Network: nn.Module](network: Network, weights: Weights, name: str) -> Network:
     tensors = {key: torch.from_numpy(value) for key, value in weights.tensors(name).items()}
     try:
         network.load_state_dict(tensors)

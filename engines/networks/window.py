@@ -221,7 +221,9 @@ class Window(nn.Module):
         # Both flows in one batch: a compiled graph's time and memory go with its layers.
         pairs = torch.cat([embedding, embedding]), torch.cat([long_embedding, short_embedding])
         flows = self.flow(*pairs).unflatten(0, (2, -1))
-        long, short = map(self.follow, (maps, maps), (long_maps, short_maps), flows.unbind())
+        long, short = map(
+            self.follow, (maps, maps), (long_maps, short_maps), flows.unbind(), strict=True
+        )
         carried = self.carry(maps, *short)
         fused = self.fuse(carried, torch.mul(*long), torch.mul(*short))
         return fused + self.background(maps, background), carried

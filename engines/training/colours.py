@@ -7,6 +7,7 @@ sheets. A garment of two colours, or between two names, has both; one that is hi
 import csv
 import logging
 import zlib
+from itertools import batched
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,8 +53,7 @@ class Views(NamedTuple):
 def look(data: Path, rows: list[dict[str, str]], weights: Weights) -> Views:
     """In loose boxes, and blurred and compressed as a camera would."""
     parser, rng, views = trained.parser(weights), np.random.default_rng(0), []
-    for start in track(range(0, len(rows), BATCH), "Parsing people"):
-        some = rows[start : start + BATCH]
+    for some in track(list(batched(rows, BATCH, strict=False)), "Parsing people"):
         paths = [data / f"stills/{row['split']}/images/{row['picture']}.webp" for row in some]
         pictures = list(map(read_picture.__wrapped__, paths))
         boxes = np.array([row["box"].split() for row in some], float)

@@ -56,7 +56,7 @@ class Crops:
     things: list[Cutout]
 
     @classmethod
-    def read(cls, data: Path, work: Path, split: Split = "train") -> "Crops":
+    def read(cls, data: Path, work: Path, split: Split = "train") -> Crops:
         people = read_people(data, work / "dressed", split)
         return cls(
             fashion=[person for person in people if person.is_fashion],

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -15,12 +14,10 @@ from engines.parts import Part
 from engines.training.allowed import BACKGROUND, LEG, bits
 from engines.training.stills import Allowed, Person, read_labels, read_picture
 
-T = TypeVar("T")
-
 COCO_THINGS = range(2, 91)
 
 
-def pick(rng: Generator, items: Sequence[T]) -> T:
+def pick[T](rng: Generator, items: Sequence[T]) -> T:
     return items[int(rng.integers(len(items)))]
 
 
@@ -30,11 +27,11 @@ class Cutout:
     """(height, width, 4) uint8: RGB and opacity."""
 
     @classmethod
-    def of(cls, picture: Picture, mask: Array) -> "Cutout":
+    def of(cls, picture: Picture, mask: Array) -> Cutout:
         left, top, right, bottom = bounds(mask).astype(int)
         return cls(np.dstack([picture, mask.astype(np.uint8) * 255])[top:bottom, left:right].copy())
 
-    def varied(self, rng: Generator, height: float) -> "Cutout":
+    def varied(self, rng: Generator, height: float) -> Cutout:
         """Scaled to `height`, a little wider or narrower, darker or lighter, and perhaps mirrored."""
         width = height * self.pixels.shape[1] / self.pixels.shape[0] * rng.uniform(0.85, 1.3)
         size = max(round(width), 2), max(round(height), 2)

@@ -87,7 +87,7 @@ class Collages:
         return picture, boxes, doubtful
 
     def _add_photograph(self, rng: Generator, collage: Collage, tile: Array) -> None:
-        scene = pick(rng, self.scenes[rng.choice(list(SHARES), p=list(SHARES.values()))])
+        scene = pick(rng, self.scenes[str(rng.choice(list(SHARES), p=list(SHARES.values())))])
         extent, tile_extent = np.array(scene.picture.shape[1::-1]), tile[2:] - tile[:2]
         scale = (
             (tile_extent / extent).max() * log_uniform(rng, 0.7, 1.5) * rng.uniform(0.87, 1.15, 2)
@@ -122,7 +122,7 @@ class Collages:
             kind = rng.random()
             if kind < 0.75:
                 person = pick(rng, self.people).varied(rng, its_height)
-                whole = (person.pixels[..., 3] > 127).sum() + 1
+                whole = int((person.pixels[..., 3] > 127).sum()) + 1
                 collage.add(*person.paste(collage.picture, x, bottom), whole)
             else:
                 collage.owner[

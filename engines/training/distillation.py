@@ -65,7 +65,9 @@ class Pupil(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.trunk = quick.QuickTrunk(EDGE_CHANNELS, WIDTHS)
-        self.hints = nn.ModuleList(map(nn.Conv2d, quick.WIDTHS[2:], CHANNELS[1:], [1] * 3))
+        self.hints = nn.ModuleList(
+            map(nn.Conv2d, quick.WIDTHS[2:], CHANNELS[1:], [1] * 3, strict=True)
+        )
         """From its deeper levels to the full backbone's, which hold what ImageNet taught."""
 
     def loss(self, teacher: Parser, crops: Tensor, allowed: Tensor) -> Tensor:

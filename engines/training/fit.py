@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -23,11 +22,11 @@ from engines.training.muon import KernelMuon, kernels_of
 log = logging.getLogger(__name__)
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-LOADERS = (os.cpu_count() or 1) - 1 if DEVICE.type == "cuda" else 0
+LOADERS = (os.process_cpu_count() or 1) - 1 if DEVICE.type == "cuda" else 0
 """Processes that draw batches. On a CPU the network needs every core itself."""
 CHECKPOINT_SECONDS = 20
 
-Draw: TypeAlias = Callable[[Generator], list[tuple[Array, ...]]]
+type Draw = Callable[[Generator], list[tuple[Array, ...]]]
 """Makes a batch's rows, with no other source of chance than the generator."""
 
 
@@ -45,7 +44,7 @@ class Schedule:
     keeps_statistics: bool = False
     """Batch normalisation stays as it is, for data too narrow to estimate it from."""
 
-    def scaled(self, factor: float) -> "Schedule":
+    def scaled(self, factor: float) -> Schedule:
         """With `factor` times the steps."""
         return replace(self, steps=max(round(self.steps * factor), 1))
 

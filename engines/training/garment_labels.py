@@ -48,9 +48,8 @@ class Features(nn.Module):
 def describe(people: list[Person]) -> list[tuple[Array, Array]]:
     """Each person's features, and labels at the head's resolution."""
     example = torch.zeros(1, *INPUT, 3, dtype=torch.uint8)
-    features = ov.compile_model(
-        ov.convert_model(Features().eval(), example_input=example, input=[example.shape]), "CPU"
-    )
+    program = torch.export.export(Features().eval(), (example,))
+    features = ov.compile_model(ov.convert_model(program, input=[example.shape]), "CPU")
     rows = []
     for person in track(people, "Describing people"):
         region = enlarge(person.box)

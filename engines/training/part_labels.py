@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 from rich.progress import track
@@ -21,7 +20,7 @@ from engines.training.stills import (
     write_people,
 )
 
-Pose: TypeAlias = Floats
+type Pose = Floats
 """(33, 3) MediaPipe keypoints: x, y, visibility. A left point's right twin comes next."""
 
 FACE, HAIR, UPPER, PANTS, BAG, DRESS = map(

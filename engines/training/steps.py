@@ -66,7 +66,7 @@ class Recipe:
     shared_flow: Schedule | None = None  # (iii)
     head_and_fusion: Schedule | None = None  # (iv)
 
-    def scaled(self, factor: float) -> "Recipe":
+    def scaled(self, factor: float) -> Recipe:
         """With `factor` times the steps."""
         schedules = {k: v.scaled(factor) for k, v in vars(self).items() if isinstance(v, Schedule)}
         return replace(self, **schedules)  # type: ignore[arg-type]

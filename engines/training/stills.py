@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -17,9 +17,9 @@ PARSED_SETS = ("ccp", "pascal-parts")
 BOXED_SETS = ("coco", "cctv-dim", "cctv-factory", "empty-rooms")
 SURE_SCORE = 0.8
 
-Split: TypeAlias = Literal["train", "val"]
+type Split = Literal["train", "val"]
 
-Allowed: TypeAlias = Array
+type Allowed = Array
 """(height, width) uint16. Bit k is set where a pixel may be of class k.
 
 No training set has the 13 classes, so a label is a set: a torso is upper-clothes or dress.

@@ -35,7 +35,7 @@ class School:
     teacher: Teacher
 
     @classmethod
-    def of(cls, weights: Weights, teacher: Teacher, device: str = "cpu") -> "School":
+    def of(cls, weights: Weights, teacher: Teacher, device: str = "cpu") -> School:
         place = training_device(device)
         detector, parser = trained.detector(weights), trained.parser(weights)
         for network in (detector, parser):

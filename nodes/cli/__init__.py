@@ -22,7 +22,7 @@ from stream.source import is_on_disk, may_be_secret
 log = logging.getLogger(__name__)
 
 app = typer.Typer(
-    help="Finds and tracks people in video, and labels 13 body and clothing parts of each.",
+    description="Finds and tracks people in video, and labels 13 body and clothing parts of each.",
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -45,10 +45,12 @@ def _show_version(asked: bool) -> None:
 @app.callback()
 def options(
     _: Annotated[
-        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+        bool,
+        Option("--version", callback=_show_version, is_eager=True, description="Show the version."),
     ] = False,
     log_format: Annotated[
-        Literal["text", "json"], Option(envvar="SVP_LOG_FORMAT", help="The form of log lines.")
+        Literal["text", "json"],
+        Option(envvar="SVP_LOG_FORMAT", description="The form of log lines."),
     ] = "text",
 ) -> None:
     log_to(Lines(json=log_format == "json"))

@@ -10,13 +10,17 @@ from nodes.cli.labelled import Paths
 from nodes.cli.options import Overwrite, WeightsFolder
 from nodes.out import writing_to
 
-app = typer.Typer(help="Repeat the SVP paper's experiments.", no_args_is_help=True)
+app = typer.Typer(description="Repeat the SVP paper's experiments.", no_args_is_help=True)
 
 FitOn = Annotated[
     list[Path],
-    Option(metavar="PATH", help="Other labelled videos, to fit each variant's fusion layer on."),
+    Option(
+        metavar="PATH", description="Other labelled videos, to fit each variant's fusion layer on."
+    ),
 ]
-PictureOut = Annotated[Path, Option("--out", metavar="FILE.png", help="The picture to write.")]
+PictureOut = Annotated[
+    Path, Option("--out", metavar="FILE.png", description="The picture to write.")
+]
 
 
 @app.callback()
@@ -27,12 +31,14 @@ def experiment(context: typer.Context) -> None:
 @app.command()
 def synthesise(
     paths: Paths,
-    scenes: Annotated[Path, Option(metavar="DIR", help="Pictures of places with nobody in them.")],
-    out: Annotated[Path, Option(metavar="DIR", help="Gets video.mp4 and its labels.")],
+    scenes: Annotated[
+        Path, Option(metavar="DIR", description="Pictures of places with nobody in them.")
+    ],
+    out: Annotated[Path, Option(metavar="DIR", description="Gets video.mp4 and its labels.")],
     people: Annotated[
-        int | None, Option(metavar="N", min=1, help="Use the first N pictures.")
+        int | None, Option(metavar="N", ge=1, description="Use the first N pictures.")
     ] = None,
-    seed: Annotated[int, Option(metavar="N", min=0, help="Another gives other walks.")] = 0,
+    seed: Annotated[int, Option(metavar="N", ge=0, description="Another gives other walks.")] = 0,
     overwrite: Overwrite = False,
 ) -> None:
     """Put labelled stills in motion, as a video with part labels for svp eval."""
@@ -72,7 +78,7 @@ def fusion(out: PictureOut, overwrite: Overwrite = False, weights: WeightsFolder
 @app.command()
 def maps(
     video: Annotated[Path, Argument(metavar="VIDEO")],
-    frame: Annotated[int, Argument(metavar="FRAME", min=0, help="Counted from 0.")],
+    frame: Annotated[int, Argument(metavar="FRAME", ge=0, description="Counted from 0.")],
     out: PictureOut,
     overwrite: Overwrite = False,
     weights: WeightsFolder = None,

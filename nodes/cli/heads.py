@@ -8,11 +8,13 @@ from typer import Argument, Option
 
 from nodes.cli.sightings import State
 
-Camera = Annotated[str, Argument(metavar="CAMERA", help="Its name, as svp heads list gives it.")]
-BaseWeights = Annotated[Path | None, Option(metavar="DIR", help="As given to svp run.")]
+Camera = Annotated[
+    str, Argument(metavar="CAMERA", description="Its name, as svp heads list gives it.")
+]
+BaseWeights = Annotated[Path | None, Option(metavar="DIR", description="As given to svp run.")]
 
 app = typer.Typer(
-    help="List, freeze, reset and roll back what cameras have learnt.", no_args_is_help=True
+    description="List, freeze, reset and roll back what cameras have learnt.", no_args_is_help=True
 )
 
 
@@ -20,7 +22,7 @@ app = typer.Typer(
 def show(
     state: State = None,
     weights: BaseWeights = None,
-    json: Annotated[bool, Option("--json", help="Print one JSON object a camera.")] = False,
+    json: Annotated[bool, Option("--json", description="Print one JSON object a camera.")] = False,
 ) -> None:
     """Show each camera's heads."""
     from nodes.commands.heads import show
@@ -59,7 +61,7 @@ def roll_back(camera: Camera, state: State = None, weights: BaseWeights = None) 
 def reset(
     camera: Camera,
     state: State = None,
-    yes: Annotated[bool, Option("--yes", help="Do not ask first.")] = False,
+    yes: Annotated[bool, Option("--yes", description="Do not ask first.")] = False,
 ) -> None:
     """Erase all that the camera has learnt."""
     from nodes.commands.heads import reset

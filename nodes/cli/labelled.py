@@ -16,10 +16,12 @@ app = typer.Typer()
 
 Paths = Annotated[
     list[Path],
-    Argument(metavar="PATH...", help="Videos and labels, or folders and zip files that hold them."),
+    Argument(
+        metavar="PATH...", description="Videos and labels, or folders and zip files that hold them."
+    ),
 ]
 Silhouettes = Annotated[
-    bool, Option("--silhouettes", help="The labels only tell people from background.")
+    bool, Option("--silhouettes", description="The labels only tell people from background.")
 ]
 
 
@@ -27,21 +29,30 @@ Silhouettes = Annotated[
 def train(
     context: typer.Context,
     paths: Paths,
-    out: Annotated[Path, Option(metavar="DIR", help="Gets the weights, or the suggestions.")],
+    out: Annotated[
+        Path, Option(metavar="DIR", description="Gets the weights, or the suggestions.")
+    ],
     suggest: Annotated[
-        bool, Option("--suggest", help="Only write a frame of each video, and a label to correct.")
+        bool,
+        Option(
+            "--suggest", description="Only write a frame of each video, and a label to correct."
+        ),
     ] = False,
     silhouettes: Silhouettes = False,
     length: Annotated[
-        float, Option(metavar="X", callback=positive, help="Train for X times as many steps.")
+        float,
+        Option(metavar="X", callback=positive, description="Train for X times as many steps."),
     ] = 1,
     weights: Annotated[
-        Path | None, Option(metavar="DIR", help="Start from these, and not the shipped ones.")
+        Path | None,
+        Option(metavar="DIR", description="Start from these, and not the shipped ones."),
     ] = None,
     overwrite: Overwrite = False,
     rebuild: Annotated[
         bool,
-        Option("--rebuild", help="Train the shipped weights anew. PATH holds the public sets."),
+        Option(
+            "--rebuild", description="Train the shipped weights anew. PATH holds the public sets."
+        ),
     ] = False,
 ) -> None:
     """Train on your own videos, from one labelled frame of each. Run it again to resume."""
@@ -75,19 +86,21 @@ def evaluate(
     context: typer.Context,
     paths: Paths,
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="Write scores.json and worst.jpg here.")
+        Path | None, Option(metavar="DIR", description="Write scores.json and worst.jpg here.")
     ] = None,
     overwrite: Overwrite = False,
-    json: Annotated[bool, Option("--json", help="Print what scores.json holds.")] = False,
+    json: Annotated[bool, Option("--json", description="Print what scores.json holds.")] = False,
     silhouettes: Silhouettes = False,
     whole_image: Annotated[
-        bool, Option("--whole-image", help="Each still picture is one person's box.")
+        bool, Option("--whole-image", description="Each still picture is one person's box.")
     ] = False,
-    flicker: Annotated[bool, Option(help="Measuring it takes about half of the time.")] = True,
+    flicker: Annotated[
+        bool, Option(description="Measuring it takes about half of the time.")
+    ] = True,
     backend: Backend = "auto",
     weights: WeightsFolder = None,
     fusion: Fusion = Switch.ON,
-    adapt: Annotated[Switch, Option(help="Tune to each video while it runs.")] = Switch.OFF,
+    adapt: Annotated[Switch, Option(description="Tune to each video while it runs.")] = Switch.OFF,
 ) -> None:
     """Score parts, silhouettes, boxes, tracks, flicker and flow against true labels."""
     from rich.console import Console

@@ -20,20 +20,26 @@ def positive(number: float | None) -> float | None:
 
 
 Backend = Annotated[
-    Literal["auto", "openvino", "torch", "cuda", "tensorrt"], Option(help="What runs the networks.")
+    Literal["auto", "openvino", "torch", "cuda", "tensorrt"],
+    Option(description="What runs the networks."),
 ]
 WeightsFolder = Annotated[
     Path | None,
-    Option("--weights", metavar="DIR", help="Weights to use instead of the shipped ones."),
+    Option("--weights", metavar="DIR", description="Weights to use instead of the shipped ones."),
 ]
 EveryFrame = Annotated[
-    bool, Option("--detect-every-frame", help="Even on still scenes, and at high frame rates.")
+    bool,
+    Option("--detect-every-frame", description="Even on still scenes, and at high frame rates."),
 ]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results in the folder.")]
-Fusion = Annotated[Switch, Option(help="Off is the parser alone, without its window.")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", description="Replace earlier results in the folder.")
+]
+Fusion = Annotated[Switch, Option(description="Off is the parser alone, without its window.")]
 Duration = Annotated[
     float | None,
     Option(
-        metavar="SECONDS", callback=positive, help="Stop after this long, or this far into a file."
+        metavar="SECONDS",
+        callback=positive,
+        description="Stop after this long, or this far into a file.",
     ),
 ]

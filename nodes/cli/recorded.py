@@ -14,24 +14,31 @@ app = typer.Typer()
 @app.command()
 def adapt(
     video: Annotated[Path, Argument(metavar="VIDEO")],
-    out: Annotated[Path, Option(metavar="DIR", help="Gets labels/NNNNNN.png and classes.json.")],
+    out: Annotated[
+        Path, Option(metavar="DIR", description="Gets labels/NNNNNN.png and classes.json.")
+    ],
     mode: Annotated[
         Literal["none", "online", "batch", "combined"],
-        Option(help="Learn not at all, on the way, from the whole video first, or both."),
+        Option(description="Learn not at all, on the way, from the whole video first, or both."),
     ] = "combined",
-    crf: Annotated[bool, Option("--crf", help="Fit the outlines to the picture's edges.")] = False,
+    crf: Annotated[
+        bool, Option("--crf", description="Fit the outlines to the picture's edges.")
+    ] = False,
     model: Annotated[
         Literal["people", "objects"],
-        Option(help="People's 13 parts, or PASCAL VOC's 20 objects (an 88 MB download)."),
+        Option(description="People's 13 parts, or PASCAL VOC's 20 objects (an 88 MB download)."),
     ] = "people",
     classes: Annotated[
         str | None,
-        Option(metavar="NAME,...", help="Weak labels: the classes that the video shows."),
+        Option(metavar="NAME,...", description="Weak labels: the classes that the video shows."),
     ] = None,
     layers: Annotated[
-        Literal["head", "all"], Option(help="What is tuned. The paper tunes all, which is slower.")
+        Literal["head", "all"],
+        Option(description="What is tuned. The paper tunes all, which is slower."),
     ] = "head",
-    additions: Annotated[Switch, Option(help="Off is the paper's method alone.")] = Switch.ON,
+    additions: Annotated[
+        Switch, Option(description="Off is the paper's method alone.")
+    ] = Switch.ON,
     overwrite: Overwrite = False,
     backend: Backend = "auto",
     weights: WeightsFolder = None,

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Context, Option
@@ -14,32 +14,32 @@ from nodes.cli.options import Overwrite
 TIMES = "2027-01-02, 2027-01-02T08:00Z, 08:00, yesterday, or 2h for two hours ago"
 
 State = Annotated[
-    Path | None, Option(metavar="DIR", help="As given to svp run, and with the same default.")
+    Path | None,
+    Option(metavar="DIR", description="As given to svp run, and with the same default."),
 ]
 Ids = Annotated[
-    list[int] | None, Argument(metavar="[ID]...", help="From svp search, instead of filters.")
+    list[int] | None,
+    Argument(metavar="[ID]...", description="From svp search, instead of filters."),
 ]
 FILTERS = {
     "upper": Annotated[
-        str | None, Option(metavar="COLOUR", help=f"Of the top: {', '.join(COLOURS)}.")
+        str | None, Option(metavar="COLOUR", description=f"Of the top: {', '.join(COLOURS)}.")
     ],
     "lower": Annotated[
-        str | None, Option(metavar="COLOUR", help="Of the trousers, skirt or dress.")
+        str | None, Option(metavar="COLOUR", description="Of the trousers, skirt or dress.")
     ],
-    "bag": Annotated[bool | None, Option("--bag/--no-bag", help="With a bag, or without.")],
-    "camera": Annotated[str | None, Option(metavar="NAME", help="Seen by this camera.")],
-    "zone": Annotated[str | None, Option(metavar="NAME", help="Stood in this zone.")],
-    "since": Annotated[str | None, Option(metavar="TIME", help=f"Such as {TIMES}.")],
+    "bag": Annotated[bool | None, Option("--bag/--no-bag", description="With a bag, or without.")],
+    "camera": Annotated[str | None, Option(metavar="NAME", description="Seen by this camera.")],
+    "zone": Annotated[str | None, Option(metavar="NAME", description="Stood in this zone.")],
+    "since": Annotated[str | None, Option(metavar="TIME", description=f"Such as {TIMES}.")],
     "until": Annotated[
-        str | None, Option(metavar="TIME", help="As --since. A day counts in full.")
+        str | None, Option(metavar="TIME", description="As --since. A day counts in full.")
     ],
-    "held": Annotated[bool | None, Option("--held", help="Only those on hold.")],
+    "held": Annotated[bool | None, Option("--held", description="Only those on hold.")],
 }
 
-C = TypeVar("C", bound=Callable[..., None])
 
-
-def filtered(command: C) -> C:
+def filtered[C: Callable[..., None]](command: C) -> C:
     """Shows typer an option for each filter, in the place of the command's `**filters`."""
     *own, _ = signature(command).parameters.values()
     added = [
@@ -51,7 +51,7 @@ def filtered(command: C) -> C:
 
 
 app = typer.Typer()
-group = typer.Typer(help="Hold, export and delete sightings.", no_args_is_help=True)
+group = typer.Typer(description="Hold, export and delete sightings.", no_args_is_help=True)
 app.add_typer(group, name="sightings")
 
 
@@ -61,12 +61,15 @@ def search(
     state: State = None,
     limit: Annotated[
         int | None,
-        Option(metavar="N", help="The newest N. The default is 100; for JSON and CSV, 100000."),
+        Option(
+            metavar="N", description="The newest N. The default is 100; for JSON and CSV, 100000."
+        ),
     ] = None,
-    json: Annotated[bool, Option("--json", help="Print one JSON object a line.")] = False,
-    csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
+    json: Annotated[bool, Option("--json", description="Print one JSON object a line.")] = False,
+    csv: Annotated[bool, Option("--csv", description="Print CSV.")] = False,
     sheet: Annotated[
-        Path | None, Option(metavar="FILE", help="Also write the thumbnails as one JPEG or PNG.")
+        Path | None,
+        Option(metavar="FILE", description="Also write the thumbnails as one JPEG or PNG."),
     ] = None,
     overwrite: Overwrite = False,
     **filters: Any,
@@ -77,8 +80,8 @@ def search(
     search(state, filters | {"limit": limit}, json=json, csv=csv, sheet=sheet, overwrite=overwrite)
 
 
-@group.command("release", help="End a hold, so that retention and deletion apply again.")
-@group.command("hold", help="Keep sightings from retention and deletion.")
+@group.command("release", description="End a hold, so that retention and deletion apply again.")
+@group.command("hold", description="Keep sightings from retention and deletion.")
 @filtered
 def hold(
     context: Context,
@@ -94,7 +97,7 @@ def hold(
 @group.command()
 @filtered
 def export(
-    out: Annotated[Path, Option(metavar="FILE", help="The ZIP archive to write.")],
+    out: Annotated[Path, Option(metavar="FILE", description="The ZIP archive to write.")],
     ids: Ids = None,
     state: State = None,
     overwrite: Overwrite = False,
@@ -111,8 +114,10 @@ def export(
 def delete(
     ids: Ids = None,
     state: State = None,
-    everything: Annotated[bool, Option("--all", help="Allow it without any filter.")] = False,
-    yes: Annotated[bool, Option("--yes", help="Do not ask first.")] = False,
+    everything: Annotated[
+        bool, Option("--all", description="Allow it without any filter.")
+    ] = False,
+    yes: Annotated[bool, Option("--yes", description="Do not ask first.")] = False,
     **filters: Any,
 ) -> None:
     """Erase sightings and their thumbnails, except those on hold."""

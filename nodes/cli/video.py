@@ -32,14 +32,16 @@ def _moment(text: str) -> datetime:
 @app.command()
 def demo(
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="The default is a new folder, svp-demo.")
+        Path | None, Option(metavar="DIR", description="The default is a new folder, svp-demo.")
     ] = None,
     overwrite: Overwrite = False,
     serve: Annotated[
-        bool, Option("--serve", help="Loop the clip as a camera, and show it in the console.")
+        bool,
+        Option("--serve", description="Loop the clip as a camera, and show it in the console."),
     ] = False,
     listen: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="For --serve. The default is 127.0.0.1:9780.")
+        str | None,
+        Option(metavar="HOST:PORT", description="For --serve. The default is 127.0.0.1:9780."),
     ] = None,
 ) -> None:
     """Run on a short clip that comes with the package, and write an overlay video."""
@@ -63,36 +65,44 @@ def run(
     sources: Annotated[
         list[str] | None,
         Argument(
-            metavar="[NAME=]SOURCE...", help="RTSP or HTTP URLs, files, or webcams such as 0."
+            metavar="[NAME=]SOURCE...",
+            description="RTSP or HTTP URLs, files, or webcams such as 0.",
         ),
     ] = None,
     config: Annotated[
-        Path | None, Option(metavar="FILE", help="Cameras, zones, rules and outputs, in YAML.")
+        Path | None,
+        Option(metavar="FILE", description="Cameras, zones, rules and outputs, in YAML."),
     ] = None,
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="Write results.jsonl and summary.json here.")
+        Path | None, Option(metavar="DIR", description="Write results.jsonl and summary.json here.")
     ] = None,
     labels: Annotated[
-        bool, Option("--labels", help="Also write a label picture of each frame.")
+        bool, Option("--labels", description="Also write a label picture of each frame.")
     ] = False,
-    video: Annotated[bool, Option("--video", help="Also write an overlay video.")] = False,
+    video: Annotated[bool, Option("--video", description="Also write an overlay video.")] = False,
     overwrite: Overwrite = False,
     state: Annotated[
-        Path | None, Option(metavar="DIR", help="Where heads and sightings are kept.")
+        Path | None, Option(metavar="DIR", description="Where heads and sightings are kept.")
     ] = None,
     listen: Annotated[
         str | None,
         Option(
-            metavar="HOST:PORT", help="For metrics and the console. Live default: 127.0.0.1:9780."
+            metavar="HOST:PORT",
+            description="For metrics and the console. Live default: 127.0.0.1:9780.",
         ),
     ] = None,
     publish: Annotated[
         str | None,
-        Option(metavar="ENDPOINT", help="The ZeroMQ feed. Live default: tcp://127.0.0.1:9781."),
+        Option(
+            metavar="ENDPOINT", description="The ZeroMQ feed. Live default: tcp://127.0.0.1:9781."
+        ),
     ] = None,
     cluster: Annotated[
         str | None,
-        Option(metavar="HOST:PORT", help="Run the workers on this Ray cluster, which you started."),
+        Option(
+            metavar="HOST:PORT",
+            description="Run the workers on this Ray cluster, which you started.",
+        ),
     ] = None,
     duration: Duration = None,
     max_fps: Annotated[
@@ -100,7 +110,7 @@ def run(
         Option(
             metavar="N",
             callback=positive,
-            help="Parse at most this many of a live camera's frames a second.",
+            description="Parse at most this many of a live camera's frames a second.",
         ),
     ] = None,
     start: Annotated[
@@ -108,7 +118,7 @@ def run(
         Option(
             metavar="TIME",
             parser=_moment,
-            help="When a file's first frame was shot, as in 2027-01-02T08:00Z.",
+            description="When a file's first frame was shot, as in 2027-01-02T08:00Z.",
         ),
     ] = None,
     backend: Backend = "auto",
@@ -116,7 +126,7 @@ def run(
         str | None,
         Option(
             metavar="MODEL",
-            help="A hub model or folder to find people with, such as facebook/detr-resnet-50.",
+            description="A hub model or folder to find people with, such as facebook/detr-resnet-50.",
         ),
     ] = None,
     weights: WeightsFolder = None,
@@ -124,7 +134,9 @@ def run(
     detect_every_frame: EveryFrame = False,
     adapt: Annotated[
         Switch | None,
-        Option(help="Tune to each camera. The default is on for live ones, and off for files."),
+        Option(
+            description="Tune to each camera. The default is on for live ones, and off for files."
+        ),
     ] = None,
 ) -> None:
     """Parse the people in cameras' streams or in video files."""
@@ -170,9 +182,9 @@ def run(
 @app.command()
 def parse(
     images: Annotated[list[Path], Argument(metavar="IMAGE...")],
-    out: Annotated[Path, Option(metavar="DIR", help="Gets STEM.png for each picture.")],
+    out: Annotated[Path, Option(metavar="DIR", description="Gets STEM.png for each picture.")],
     whole_image: Annotated[
-        bool, Option("--whole-image", help="Each picture is one person's box.")
+        bool, Option("--whole-image", description="Each picture is one person's box.")
     ] = False,
     overwrite: Overwrite = False,
     backend: Backend = "auto",
@@ -189,12 +201,12 @@ def parse(
 @app.command()
 def bench(
     source: Annotated[
-        str | None, Argument(metavar="[SOURCE]", help="The default is the demo's clip.")
+        str | None, Argument(metavar="[SOURCE]", description="The default is the demo's clip.")
     ] = None,
     streams: Annotated[
-        int, Option(metavar="N", min=1, max=1000, help="How many copies to run.")
+        int, Option(metavar="N", ge=1, le=1000, description="How many copies to run.")
     ] = 1,
-    json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
+    json: Annotated[bool, Option("--json", description="Print the figures as JSON.")] = False,
     duration: Duration = None,
     backend: Backend = "auto",
     weights: WeightsFolder = None,

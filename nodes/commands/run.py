@@ -138,7 +138,7 @@ def _probe_files(config: Config) -> dict[str, Probe]:
     return {name: found[name] for name in config.files}
 
 
-def _open_server(stack: ExitStack, options: Options, config: Config) -> "Server | None":
+def _open_server(stack: ExitStack, options: Options, config: Config) -> Server | None:
     if not options.listen:
         return None
     from nodes.web.server import Server

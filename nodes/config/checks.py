@@ -3,13 +3,13 @@
 import difflib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeAlias, get_args
+from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
 from nodes.config.model import Config
 
-Key: TypeAlias = tuple[str | int, ...]
+type Key = tuple[str | int, ...]
 
 
 class Misplaced(ValueError):

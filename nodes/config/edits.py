@@ -4,7 +4,7 @@ import hashlib
 import logging
 from collections.abc import Iterator
 from copy import deepcopy
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 from pydantic import BaseModel, SecretStr
@@ -15,9 +15,9 @@ from stream.source import parse_source
 
 log = logging.getLogger(__name__)
 
-Fields: TypeAlias = dict[str, Any]
+type Fields = dict[str, Any]
 """Plain values, with secrets in the clear."""
-Key: TypeAlias = tuple[str, ...]
+type Key = tuple[str, ...]
 
 EDITABLE, LOGIN = ("cameras", "rules"), ("user", "password")
 

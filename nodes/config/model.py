@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from datetime import time
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeAlias, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 from unicodedata import normalize
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
@@ -119,23 +119,24 @@ def _check_local_time(moment: time) -> time:
     return moment
 
 
-Name: TypeAlias = Annotated[str, AfterValidator(_check_name)]
-Host: TypeAlias = Annotated[str, AfterValidator(_check_host)]
-Secret: TypeAlias = Annotated[SecretStr, BeforeValidator(_read_secret)]
-Token: TypeAlias = Annotated[Secret, AfterValidator(_check_token)]
-LocalPath: TypeAlias = Annotated[Path, AfterValidator(_beside_file)]
-Unit: TypeAlias = Annotated[float, Field(ge=0, le=1)]
-Point: TypeAlias = tuple[Unit, Unit]
-Polygon: TypeAlias = Annotated[list[Point], Field(min_length=3, max_length=200)]
-Line: TypeAlias = Annotated[tuple[Point, Point], AfterValidator(_check_line)]
-LocalTime: TypeAlias = Annotated[
+type Name = Annotated[str, AfterValidator(_check_name)]
+type Host = Annotated[str, AfterValidator(_check_host)]
+type Secret = Annotated[SecretStr, BeforeValidator(_read_secret)]
+type Token = Annotated[Secret, AfterValidator(_check_token)]
+type LocalPath = Annotated[Path, AfterValidator(_beside_file)]
+type Unit = Annotated[float, Field(ge=0, le=1)]
+type Point = tuple[Unit, Unit]
+type Polygon = Annotated[list[Point], Field(min_length=3, max_length=200)]
+type Line = Annotated[tuple[Point, Point], AfterValidator(_check_line)]
+type LocalTime = Annotated[
     time,
     BeforeValidator(lambda text: "00:00" if text == "24:00" else text),
     BeforeValidator(lambda text: f"0{text}" if re.match(r"\d:", str(text)) else text),
     AfterValidator(_check_local_time),
 ]
-Day: TypeAlias = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
-Role: TypeAlias = Literal["admin", "view", "metrics"]
+type Day = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
+DAYS: tuple[Day, ...] = get_args(Day.__value__)
+type Role = Literal["admin", "view", "metrics"]
 ROLES: tuple[Role, ...] = ("admin", "view", "metrics")
 """Each may do what those after it may."""
 
@@ -234,7 +235,7 @@ class Clothing(Section):
 
 
 class Hours(Section):
-    days: list[Day] = Field(default=list(get_args(Day)), min_length=1)
+    days: list[Day] = Field(default=list(DAYS), min_length=1)
     """The days on which the span starts."""
     start: LocalTime = time(0)
     """Local time, such as 18:00."""

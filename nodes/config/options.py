@@ -56,7 +56,7 @@ class Options:
             update={"cameras": config.cameras | added.cameras, "access": access}
         )
 
-    def settled(self, config: Config) -> "Options":
+    def settled(self, config: Config) -> Options:
         """With the ports, the cluster and the state folder that `config`, or else a live run, implies."""
         live = config.is_live
         return replace(

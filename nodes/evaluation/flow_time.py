@@ -2,7 +2,6 @@
 
 import statistics
 import time
-import warnings
 from collections.abc import Callable
 from functools import partial
 
@@ -41,12 +40,8 @@ def flow_seconds(
         *pieces.parser.features(torch.tensor(current[None])),
         *(pieces.see(each).features for each in (long, short)),
     )
-    warnings.filterwarnings("ignore", "`torch.jit.trace", FutureWarning)
-    model = ov.convert_model(
-        BothFlows(pieces.window.flow).eval(),
-        example_input=example,
-        input=[each.shape for each in example],
-    )
+    program = torch.export.export(BothFlows(pieces.window.flow).eval(), example)
+    model = ov.convert_model(program, input=[each.shape for each in example])
     settings = {"INFERENCE_PRECISION_HINT": "f32", "NUM_STREAMS": 1, "INFERENCE_NUM_THREADS": 1}
     request = ov.compile_model(model, "CPU", settings).create_infer_request()
     inputs = [np.ascontiguousarray(each) for each in example]

@@ -27,7 +27,7 @@ class PartScores(ClassScores):
     classes: dict[str, ClassScores]
 
     @classmethod
-    def of(cls, score: PartScore) -> "PartScores":
+    def of(cls, score: PartScore) -> PartScores:
         rows = np.transpose(
             [score.f1_by_class, score.iou_by_class, score.precision_by_class, score.recall_by_class]
         )

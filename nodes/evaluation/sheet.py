@@ -23,7 +23,7 @@ class Tile:
     picture: Picture
 
     @classmethod
-    def of(cls, caption: str, *pictures: Picture) -> "Tile":
+    def of(cls, caption: str, *pictures: Picture) -> Tile:
         """Side by side, at the height of a row."""
         joined = np.hstack(pictures)
         scale = min(HEIGHT / joined.shape[0], MAX_WIDTH / joined.shape[1])

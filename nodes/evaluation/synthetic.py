@@ -58,8 +58,8 @@ def _compress(pictures: Iterable[Picture], path: Path) -> None:
     tick = Fraction(1, TICKS_PER_SECOND)
     with av.open(f"file:{path}", "w", "mp4", {"movflags": "faststart"}) as container:
         stream = container.add_stream("libx264", options=options, time_base=tick)
-        stream.height, stream.width = DAMAGE.size
-        stream.codec_context.colorspace = Colorspace.ITU601
+        stream.cctx.height, stream.cctx.width = DAMAGE.size
+        stream.cctx.colorspace = Colorspace.ITU601
         for number, picture in enumerate(pictures):
             frame = av.VideoFrame.from_ndarray(picture, "rgb24").reformat(
                 format="yuv420p", threads=1

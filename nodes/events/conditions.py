@@ -2,12 +2,9 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import get_args
 
 from nodes.clothing import Outfit
-from nodes.config.model import Clothing, Day, Hours, Rule
-
-DAYS = get_args(Day)
+from nodes.config.model import DAYS, Clothing, Hours, Rule
 
 
 def is_scheduled(schedule: Sequence[Hours], local: datetime) -> bool:

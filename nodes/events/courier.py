@@ -57,7 +57,7 @@ def explain(error: Exception) -> str:
 
 
 class Courier(threading.Thread):
-    def __init__(self, receiver: Receiver, mailbox: Mailbox, after: "Courier | None") -> None:
+    def __init__(self, receiver: Receiver, mailbox: Mailbox, after: Courier | None) -> None:
         """It starts once the last courier of this mailbox, `after`, has finished."""
         super().__init__(name="courier", daemon=True)
         self.receiver, self.mailbox, self.after = receiver, mailbox, after

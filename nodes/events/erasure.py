@@ -31,7 +31,7 @@ def _erase(path: Path, condition: str, value: str | float, *, scrub: bool) -> No
     if not path.exists():
         return
     try:
-        with closing(sqlite3.connect(path, BUSY_SECONDS, isolation_level=None)) as db:
+        with closing(sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)) as db:
             db.execute("PRAGMA secure_delete = ON")
             if db.execute(f"DELETE FROM letters WHERE {condition}", [value]).rowcount and scrub:
                 db.execute("VACUUM")

@@ -1,7 +1,7 @@
 """The public formats of events and counts. docs/events.md describes them to users."""
 
 from datetime import datetime
-from typing import Literal, TypeAlias
+from typing import Literal
 from uuid import uuid4
 
 import msgspec
@@ -9,11 +9,11 @@ from msgspec import Struct, field
 
 SCHEMA = 1
 
-Kind: TypeAlias = Literal["enter", "leave", "dwell", "cross", "count"]
-Side: TypeAlias = Literal["left", "right"]
+type Kind = Literal["enter", "leave", "dwell", "cross", "count"]
+type Side = Literal["left", "right"]
 """Of a line, in the picture, looking from its first point to its second."""
-Reason: TypeAlias = Literal["walked", "lost"]
-Verdict: TypeAlias = Literal["match", "unknown"]
+type Reason = Literal["walked", "lost"]
+type Verdict = Literal["match", "unknown"]
 
 
 class Event(Struct, kw_only=True, frozen=True):

@@ -100,7 +100,7 @@ class Outbox:
         self.version: int | None = None
         try:
             path.touch(0o600)
-            self.database = sqlite3.connect(path, BUSY_SECONDS, check_same_thread=False)
+            self.database = sqlite3.connect(path, timeout=BUSY_SECONDS, check_same_thread=False)
             self.mailboxes = self._load()
         except (sqlite3.Error, msgspec.DecodeError, OSError) as error:
             raise BadInput(f"cannot read {path}: {error}; restore it, or remove it") from error

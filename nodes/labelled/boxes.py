@@ -41,7 +41,7 @@ class Tracks:
     rows: Floats
 
     @classmethod
-    def read(cls, path: Path) -> "Tracks":
+    def read(cls, path: Path) -> Tracks:
         rows = _rows(path, "frame, track, left, top, width, height")
         if len(rows) == 0 or rows[:, 0].min() < 1:
             raise BadInput(f"{path} has no rows, or a frame below 1; number the frames from 1")

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from engines.arrays import Size
 from engines.training.allowed import BACKGROUND
@@ -19,8 +18,6 @@ from nodes.labelled.label import Label
 from stream.errors import BadInput
 from stream.pictures import read_picture
 from stream.recording import probe
-
-T = TypeVar("T")
 
 VIDEOS = re.compile(r"\.(mp4|m4v|mkv|mov|avi|webm|ts|mts|mpe?g|flv|wmv|asf|h?26[45]|hevc|dav)")
 PICTURES = re.compile(r"\.(png|jpe?g|webp|bmp|tiff?|gif)")
@@ -124,7 +121,7 @@ def _kind(path: Path) -> str:
     return path.name
 
 
-def _nearest(path: Path, candidates: Iterable[T], where: Callable[[T], Path]) -> T | None:
+def _nearest[T](path: Path, candidates: Iterable[T], where: Callable[[T], Path]) -> T | None:
     """The candidate that shares most of its folders with `path`."""
     ranked = [
         (len(Path(os.path.commonpath([path.absolute(), where(each).absolute()])).parts), each)
@@ -172,7 +169,7 @@ class _Finder:
             sets[_set_name(photo.picture)].append(photo)
         return Labelled(self.clips, dict(sets), [path.parent for path in self.files["flow.npz"]])
 
-    def _each(self, step: Callable[[T], None], items: Iterable[T]) -> None:
+    def _each[T](self, step: Callable[[T], None], items: Iterable[T]) -> None:
         for item in items:
             try:
                 step(item)

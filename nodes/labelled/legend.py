@@ -6,7 +6,6 @@ import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from stream.errors import BadInput
 
 log = logging.getLogger(__name__)
 
-Colour: TypeAlias = tuple[int, ...]
+type Colour = tuple[int, ...]
 
 WHITE = (255, 255, 255)
 ATR = (

@@ -1,7 +1,7 @@
 """The paper's ways through a video: none, online, batch, and the last two combined."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from engines.adaptnet.combination import Candidates, combine
 from engines.adaptnet.video import Method, Model, Segmented, confident_frames, online
@@ -9,8 +9,8 @@ from engines.arrays import Labels, Size
 from nodes.paint import paste
 from nodes.progress import progress
 
-Mode: TypeAlias = Literal["none", "online", "batch", "combined"]
-Video: TypeAlias = Iterable[Segmented]
+type Mode = Literal["none", "online", "batch", "combined"]
+type Video = Iterable[Segmented]
 
 
 def label_map(segmented: Segmented, method: Method, *, crf: bool = False) -> Labels:

@@ -84,7 +84,7 @@ def connect(state: Path, *, create: bool = False) -> Iterator[sqlite3.Connection
             path.touch(0o600)  # SQLite gives its other two files the same mode.
         elif not path.exists():
             raise BadInput(f"{state} holds no sightings; give the --state that svp run was given")
-        with closing(sqlite3.connect(path, BUSY_SECONDS, isolation_level=None)) as db:
+        with closing(sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)) as db:
             db.executescript("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")
             found = db.execute("PRAGMA user_version").fetchone()[0]
             if create and not found:

@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from tempfile import TemporaryFile
-from typing import IO, TypeAlias
+from typing import IO
 from zipfile import ZipFile
 
 import msgspec
@@ -18,7 +18,7 @@ from rich.cells import cell_len
 from nodes.sightings.query import Sighting
 from stream.errors import BadInput
 
-Thumbnails: TypeAlias = Callable[[int], bytes | None]
+type Thumbnails = Callable[[int], bytes | None]
 """A sighting's JPEG, by its id."""
 
 HEADINGS = ["ID", "CAMERA", "TRACK", "TIME", "SECONDS", "UPPER", "LOWER", "BAG", "ZONES", "NOTE"]

@@ -5,7 +5,7 @@ import sqlite3
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO
 
 from msgspec.structs import replace
 
@@ -22,7 +22,7 @@ from stream.errors import BadInput, Failure
 BATCH = 500
 """Sightings to a transaction, so that the service can write between them."""
 
-Selection: TypeAlias = Query | Sequence[int]
+type Selection = Query | Sequence[int]
 """All that match a query, whatever its limit, or those with these ids."""
 
 

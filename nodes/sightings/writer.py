@@ -45,7 +45,7 @@ class Changes:
     recorder_urls: dict[str, str | None] = field(default_factory=dict)
     policy: Policy | None = None
 
-    def add(self, later: "Changes") -> int:
+    def add(self, later: Changes) -> int:
         """Returns how many of the oldest sightings had to make room."""
         self.sightings |= later.sightings
         self.thumbnails |= later.thumbnails

@@ -6,14 +6,11 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import msgspec
 from filelock import FileLock, Timeout
 
 from stream.errors import BadInput
-
-T = TypeVar("T")
 
 FORMAT = 1
 
@@ -71,7 +68,7 @@ class _Versioned(msgspec.Struct):
     value: msgspec.Raw
 
 
-class Stored(Generic[T]):
+class Stored[T]:
     """A small typed value in a JSON file that carries its format's version."""
 
     def __init__(self, path: Path, kind: type[T], default: T) -> None:

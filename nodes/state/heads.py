@@ -109,10 +109,10 @@ class Heads:
                     name: [
                         Packed.of(file.get_tensor(f"{name}.{i}")) for i in range(names.count(name))
                     ]
-                    for name in get_args(Network)
+                    for name in get_args(Network.__value__)
                     if name in names
                 }
-        except (SafetensorError, OSError):
+        except SafetensorError, OSError:
             return None
 
     def _write(self, heads: HeadSet) -> None:

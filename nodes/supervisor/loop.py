@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from queue import SimpleQueue
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from nodes.child import STOP_SECONDS
 from nodes.supervisor.adaptation import Adaptation
@@ -24,7 +24,6 @@ from stream.results import Result, from_json
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 TICK_SECONDS, LATE_SECONDS, STUCK_SECONDS = 0.25, 1, 10
 
@@ -69,7 +68,7 @@ class Supervisor:
     def precision(self) -> str:
         return self.crew.precision
 
-    def call(self, action: Callable[[], T]) -> Future[T]:
+    def call[T](self, action: Callable[[], T]) -> Future[T]:
         """Have `action` run on the supervisor's thread. This is how other threads touch its state."""
         future: Future[T] = Future()
         self.calls.put((action, future))

@@ -1,10 +1,10 @@
 """Where children run: all that the supervisor knows of this machine's processes, or a cluster's."""
 
-from typing import Literal, NamedTuple, Protocol, TypeAlias
+from typing import Literal, NamedTuple, Protocol
 
 from stream.bus import Outbox
 
-Role: TypeAlias = Literal["worker", "adapt"]
+type Role = Literal["worker", "adapt"]
 
 QUEUE_MESSAGES = 4096
 """How many may wait in a process's outbox."""

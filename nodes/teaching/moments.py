@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -31,8 +30,8 @@ MAX_PIXELS = 960 * 540
 """Larger frames are shrunk. The networks see fewer pixels still, of a frame and of a person."""
 EXPECTED_SECONDS = 0.7
 
-Masks: TypeAlias = list[tuple[Labels, Box]]
-Tracks: TypeAlias = dict[int, Corners]
+type Masks = list[tuple[Labels, Box]]
+type Tracks = dict[int, Corners]
 
 
 def _shrunk(layer: Array, scale: float, how: int) -> Array:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, get_type_hints
 
 import msgspec
 from aiohttp import web
@@ -16,9 +16,6 @@ from pydantic import TypeAdapter, ValidationError
 from nodes.config.checks import explain, nearest
 from nodes.config.model import Role
 from stream.errors import BadInput
-
-F = TypeVar("F", bound=Callable[..., Any])
-T = TypeVar("T")
 
 threads = threading.BoundedSemaphore(64)
 
@@ -78,7 +75,7 @@ class Route:
 
 
 class Routes(list[Route]):
-    def add(
+    def add[F: Callable[..., Any]](
         self,
         method: str,
         path: str,
@@ -99,13 +96,13 @@ def as_json(value: Any, status: int = 200) -> web.Response:
     return web.Response(status=status, body=body, content_type="application/json")
 
 
-def find(things: Mapping[str, T], name: str, kind: str) -> T:
+def find[T](things: Mapping[str, T], name: str, kind: str) -> T:
     if name not in things:
         raise web.HTTPNotFound(text=f"no such {kind}; {nearest(name, list(things))}")
     return things[name]
 
 
-async def _in_thread(action: Callable[[], T]) -> T:
+async def _in_thread[T](action: Callable[[], T]) -> T:
     """A daemon thread, unlike an executor's, cannot hold up the service's stop."""
     if not threads.acquire(blocking=False):
         raise web.HTTPServiceUnavailable(text="too many requests are under way; try again")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 from aiohttp import web
 
@@ -14,8 +13,6 @@ from nodes.supervisor.loop import Supervisor
 from nodes.web.previews import Previews
 from nodes.web.routes import find
 from stream.errors import BadInput
-
-T = TypeVar("T")
 
 ASK_SECONDS = 10
 
@@ -33,7 +30,7 @@ class Service:
             raise BadInput("this run keeps no sightings; give it --state DIR")
         return Store(self.site.options.state)
 
-    def ask(self, action: Callable[[], T]) -> T:
+    def ask[T](self, action: Callable[[], T]) -> T:
         """Run `action` on the supervisor's thread, after every change made so far."""
         future = self.supervisor.call(action)
         try:
@@ -42,7 +39,7 @@ class Service:
             future.cancel()
             raise web.HTTPServiceUnavailable(text="the service is busy; try again") from None
 
-    def with_slot(self, camera: str, action: Callable[[Slot], T]) -> T:
+    def with_slot[T](self, camera: str, action: Callable[[Slot], T]) -> T:
         def act() -> T:
             slots = self.supervisor.cameras.slots
             return action(find({n: s for n, s in slots.items() if s.wanted}, camera, "camera"))

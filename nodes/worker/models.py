@@ -32,12 +32,12 @@ class Models:
     """A user's own detector, in place of ours."""
 
     @classmethod
-    def of(cls, backend: Backend, weights: Weights, *, fusion: bool = True) -> "Models":
+    def of(cls, backend: Backend, weights: Weights, *, fusion: bool = True) -> Models:
         heads = {name: backend.place(flat(weights.head(name))) for name in ("detector", "parser")}
         return cls(backend, heads, fusion)
 
     @classmethod
-    def load(cls, launch: Launch) -> "Models":
+    def load(cls, launch: Launch) -> Models:
         weights = Weights(Path(launch.weights))
         backend = open_backend(launch.backend, weights, cache=Path(launch.cache))
         backend.gpu = checked_gpu(backend)

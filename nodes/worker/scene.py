@@ -22,7 +22,7 @@ from stream.messages import StartCamera
 class Shot(NamedTuple):
     """A frame on its way in, with the heads that are to serve it."""
 
-    scene: "Scene"
+    scene: Scene
     frame: Frame
     raster: Raster
     heads: Mapping[str, Resident]

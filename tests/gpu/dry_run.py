@@ -49,12 +49,13 @@ class Layer(torch.nn.Module):
 def import_sources():
     mock = types.ModuleType("tensorrt")
     mock.__dict__.update(
-        __version__="11.1.0", __path__=[], __file__=__file__, _package_name="tensorrt"
+        __version__="11.4.0", __path__=[], __file__=__file__, _package_name="tensorrt"
     )
     mock.__getattr__, mock.__spec__ = (
         partial(getattr, Anything("trt", (), {})),
         ModuleSpec("tensorrt", None),
     )
+    mock.Dims.MAX_DIMS = 8
     mock.tensorrt = mock.tensorrt_rtx = mock
     sys.modules.update(tensorrt=mock, dllist=MagicMock())
     assert SOURCES.exists(), "./check fetches the sources"

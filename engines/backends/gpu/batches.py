@@ -3,15 +3,14 @@
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeAlias
 
 import torch
 from torch import Tensor
 
 from engines.arrays import Rows
 
-Forward: TypeAlias = Callable[..., Sequence[Tensor]]
-Replay: TypeAlias = Callable[[], Sequence[Tensor]]
+type Forward = Callable[..., Sequence[Tensor]]
+type Replay = Callable[[], Sequence[Tensor]]
 
 
 class Recorder:

@@ -108,7 +108,7 @@ class OnDevice:
         if self.on_gpu:
             torch.cuda.default_stream().synchronize()
         ends = np.cumsum([each.nbytes for each in batches])
-        columns = map(_unpack, np.split(packed.numpy(), ends), batches)
+        columns = map(_unpack, np.split(packed.numpy(), ends)[:-1], batches, strict=True)
         return [next(columns) if len(each) else () for each in rows]
 
     def _upload(self, raster: Raster) -> kernels.Planes:

@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import reduce
 from itertools import product
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 from torch import Tensor
 
-Index: TypeAlias = Sequence[str]
-Formula: TypeAlias = Callable[..., str]
+type Index = Sequence[str]
+type Formula = Callable[..., str]
 
 MAX_REDUCED, MAX_KERNEL = 16, 3000
 """Larger reductions and convolutions are left to the libraries, which spread them over threads."""
