@@ -76,16 +76,18 @@ def built():
     library, engines = import_sources(), {}
 
     def save(module, file_path, **_):
+        assert isinstance(module, torch.fx.GraphModule)
         engines[name := f"engine {len(engines)}"] = module
         Path(file_path).write_text(name)
 
     def load(file_path):
         return types.SimpleNamespace(module=lambda: engines[Path(file_path).read_text()])
 
-    dry = partial(library.dynamo.compile, dryrun=True)
+    calls, real = library._compile, library.dynamo.compile
     with (
-        patch.object(library.dynamo, "compile", called_as(library.dynamo.compile, dry)),
-        patch.object(library, "save", called_as(library.save, save)),
+        patch.object(library.dynamo._compiler, "convert_module", lambda graph, *_, **__: graph),
+        patch.object(calls, "dynamo_compile", called_as(real, real)),
+        patch.object(calls, "save", called_as(library.save, save)),
         patch.object(library, "load", called_as(library.load, load)),
         patch("torch.cuda.current_device", lambda: 0),
         patch("torch.cuda.mem_get_info", lambda: (1, 1)),

@@ -55,15 +55,17 @@ def export(network: nn.Module, inputs: Sequence[Tensor]) -> torch.export.Exporte
 def build(network: nn.Module, inputs: Sequence[Tensor], path: Path) -> None:
     import torch_tensorrt
 
-    engine = torch_tensorrt.dynamo.compile(
+    # `compile` alone gives a whole graph as a bare engine, which `save` refuses.
+    torch_tensorrt.compile_and_save(
         export(network, inputs),
+        path,
         arg_inputs=halves(inputs),
+        save_options={"retrace": False},
         require_full_compilation=True,
         min_block_size=1,
         pass_through_build_failures=True,
         timing_cache_path=str(path.with_name("timings")),
     )
-    torch_tensorrt.save(engine, str(path), retrace=False)
 
 
 def load(path: Path) -> Forward:
