@@ -19,6 +19,7 @@ from transformers import AutoConfig, AutoImageProcessor, AutoModelForObjectDetec
 from transformers.utils import cached_file
 
 from engines.arrays import Array, Boxes, Floats, Picture, Size
+from engines.downloads import nearest
 from engines.errors import Unusable
 
 log = logging.getLogger(__name__)
@@ -35,7 +36,9 @@ class Traceable(nn.Module):
     def __init__(self, name: str) -> None:
         super().__init__()
         try:
-            self.model = AutoModelForObjectDetection.from_pretrained(name, use_safetensors=True)
+            self.model = AutoModelForObjectDetection.from_pretrained(
+                nearest(name), use_safetensors=True
+            )
         except (OSError, ValueError) as error:
             raise _unusable(name) from error
         self.eval()
@@ -51,7 +54,7 @@ class Converted:
     def __init__(self, name: str, cache: Path | None, threads: int) -> None:
         self.name, self.cache, self.threads = name, cache, threads
         # A hub model's folder is named after its commit, but a user's own may change.
-        source = Path(cached_file(name, "config.json") or name).parent.resolve()
+        source = Path(cached_file(nearest(name), "config.json") or name).parent.resolve()
         times = sorted(path.stat().st_mtime_ns for path in Path(name).glob("*.safetensors"))
         facts = repr([source, times, version("openvino"), version("transformers")])
         self.key = f"hub-{hashlib.sha256(facts.encode()).hexdigest()[:16]}"
@@ -96,8 +99,8 @@ class HubDetector:
         if not Path(name).exists():
             log.info("Fetching %s from the Hugging Face hub, unless it is cached", name)
         try:
-            self.processor = AutoImageProcessor.from_pretrained(name)
-            labels = AutoConfig.from_pretrained(name).id2label
+            self.processor = AutoImageProcessor.from_pretrained(nearest(name))
+            labels = AutoConfig.from_pretrained(nearest(name)).id2label
             self.names = {number: label.lower() for number, label in labels.items()}
             if "person" not in self.names.values():
                 raise KeyError("person")

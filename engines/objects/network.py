@@ -10,6 +10,7 @@ import transformers
 from torch import Tensor, nn
 
 from engines.arrays import Picture
+from engines.downloads import nearest
 from engines.errors import Unusable
 from engines.objects.classes import NAMES
 from engines.precision import fastest_precision
@@ -43,7 +44,9 @@ class Dino(nn.Module):
         transformers.logging.disable_progress_bar()
         log.info("Fetching %s (88 MB) from the Hugging Face hub, unless it is cached", name)
         try:
-            self.model = transformers.Dinov2Model.from_pretrained(name, use_safetensors=True)
+            self.model = transformers.Dinov2Model.from_pretrained(
+                nearest(name), use_safetensors=True
+            )
         except OSError as error:
             raise Unusable(
                 f"cannot load {name}, which --model objects needs: run it once with the hub in"

@@ -1,0 +1,25 @@
+"""What is asked of the Hugging Face hub."""
+
+import os
+import select
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from engines.errors import Unusable
+from engines.hub import TEACHER, HubDetector
+
+
+def test_the_hub_is_not_asked_again_for_a_model_that_is_here():
+    try:
+        HubDetector(TEACHER)
+    except Unusable as error:
+        pytest.skip(str(error))
+    load = f"from engines.hub import HubDetector; HubDetector({TEACHER!r})"
+    with socket.create_server(("127.0.0.1", 0)) as hub:
+        env = os.environ | {"HF_ENDPOINT": f"http://127.0.0.1:{hub.getsockname()[1]}"}
+        subprocess.run([sys.executable, "-c", load], env=env, check=True, timeout=100)
+        callers, _, _ = select.select([hub], [], [], 0)
+    assert not callers
