@@ -160,6 +160,7 @@ class Relay:
         user, password = login or ("any", "")
         settings = dict.fromkeys(["rtmp", "hls", "webrtc", "srt"], False) | {
             "logLevel": "error",
+            "readTimeout": "90s",  # Else it drops a publisher that a busy machine has held up.
             "rtspAddress": f"127.0.0.1:{self.port}",
             "rtspTransports": ["tcp"],
             "authInternalUsers": [
