@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from engines.arrays import Array, Box, Boxes, Floats, Picture, Size
-from engines.geometry import areas, bounds, enlarge, intersections
+from engines.geometry import areas, bounds, enlarge, intersections, scaled_size
 from engines.parts import Part
 from nodes.detect import Detections
 from nodes.motion import GRID, changed
@@ -80,24 +80,32 @@ class Cover:
     """Booleans over the picture, true where it is to be blurred."""
     tallest: float
     """The height of the tallest thing covered, in pixels."""
+    size: Size
+    """Of the picture that those are pixels of."""
 
     @classmethod
     def of(cls, boxes: Boxes, size: Size) -> Cover:
         grid, scale = np.zeros(GRID, bool), to_cells(size)
         for box in boxes:
             grid[cells(box, scale)] = True
-        return cls(grid, (boxes[:, 3] - boxes[:, 1]).max(initial=0))
+        return cls(grid, (boxes[:, 3] - boxes[:, 1]).max(initial=0), size)
+
+    def __or__(self, other: Cover) -> Cover:
+        return Cover(self.grid | other.grid, max(self.tallest, other.tallest), self.size)
+
+    def coarse(self, picture: Picture) -> Picture:
+        """All that the blur keeps. The rest is averaged away, so no sharpening brings it back."""
+        block = max(self.tallest / BLOCKS, self.size.height / 40, 6)
+        blocks = scaled_size(self.size, 1 / block)
+        return cv2.resize(
+            cv2.resize(picture, GRID[::-1]), blocks[::-1], interpolation=cv2.INTER_AREA
+        )
 
     def blur(self, picture: Picture) -> Picture:
-        """The detail is averaged away, so no sharpening brings it back."""
+        """`picture` is the whole one, at any scale."""
         size = picture.shape[1::-1]
-        block = max(self.tallest / BLOCKS, len(picture) / 40, 6)
-        blocks = [max(round(side / block), 1) for side in size]
-        coarse = cv2.resize(
-            cv2.resize(picture, self.grid.shape[::-1]), blocks, interpolation=cv2.INTER_AREA
-        )
         mask = cv2.resize(self.grid.view(np.uint8), size, interpolation=cv2.INTER_NEAREST)
-        return cv2.copyTo(cv2.resize(coarse, size), mask, picture.copy())
+        return cv2.copyTo(cv2.resize(self.coarse(picture), size), mask, picture.copy())
 
 
 class Redactor:
@@ -138,7 +146,7 @@ class Redactor:
         self.last_people = people
         tallest = max([now.tallest, *(box[3] - box[1] for box in people.values())])
         self.tallest = max(tallest, 0.98 * self.tallest)
-        return Cover(self.until >= seconds, self.tallest)
+        return Cover(self.until >= seconds, self.tallest, size)
 
 
 def blobs(moving: Array) -> Boxes:

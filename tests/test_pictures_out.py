@@ -34,7 +34,7 @@ def play(backend):
             threshold=DEFAULT_THRESHOLD,
             **settings,
         )
-        pipeline, scene, views = Pipeline(models), Scene(order, models), Views(order)
+        pipeline, scene, views = Pipeline(models), Scene(order, models), Views(order, backend)
         for number, picture in enumerate(pictures):
             views.update(pipeline.one(scene, Frame.of(picture, number, number / 10)))
         return views
@@ -154,3 +154,14 @@ def test_previews_are_made_only_while_someone_watches(play):
     assert views.previews() == views.thumbnails() == []
     views.watch(224)
     assert decoded(views.previews()[0].jpeg).shape == (128, 224, 3)
+
+
+def test_a_preview_is_cut_from_the_planes_and_redacted(play):
+    sharpness = {}
+    for redact in ("none", "people"):
+        views = play(rig.demo_pictures()[:8], redact=redact)
+        views.watch(336)
+        views.parsed.result.people, box = [], 0.75 * np.array(surest(views).box)
+        sharpness[redact] = detail(decoded(views.previews()[0].jpeg), box)
+        assert "rgb" not in vars(views.parsed.frame.image)
+    assert sharpness["people"] < 0.15 * sharpness["none"]

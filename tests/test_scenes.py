@@ -113,9 +113,10 @@ def test_any_run_of_frame_sizes_gets_through_every_output(play, tmp_path):
     picture = rig.demo_pictures()[0]
     sizes = [(256, 448), (255, 447), (448, 256), (1, 1), (2, 40_000), (256, 448)]
     shown = [cv2.resize(picture, size[::-1]) for size in sizes for _ in range(3)]
-    views, sampler = Views(ORDER), Sampler(ORDER)
+    eager = Eager(Weights())  # OpenVINO would compile each shape.
+    views, sampler = Views(ORDER, eager), Sampler(ORDER)
     recorder = Recorder(tmp_path, labels=True, video=True)
-    for parsed in play(frames_of(shown), Eager(Weights())):  # OpenVINO would compile each shape.
+    for parsed in play(frames_of(shown), eager):
         views.watch(320)
         views.update(parsed)
         recorder.write(parsed.result, parsed.line, views.picture)

@@ -25,8 +25,7 @@ class Backend(Protocol):
     gpu: int | None
     """The CUDA device that frames are best decoded on."""
     frames_at_once: int
-    """How many cameras' frames make a good batch. If several, one thread makes all calls but
-    `place` and `fetch`; if one, any thread may make any."""
+    """How many cameras' frames make a good batch. If several, only one thread may call `run`."""
 
     def status(self) -> Status:
         """Any thread may ask."""

@@ -37,7 +37,7 @@ class Camera(threading.Thread):
     ) -> None:
         super().__init__(name=order.camera, daemon=True)
         self.order, self.launch, self.cores, self.uplink = order, launch, cores, uplink
-        self.scene, self.views = Scene(order, models), Views(order)
+        self.scene, self.views = Scene(order, models), Views(order, models.backend)
         self.sampler = Sampler(order) if order.adapt else None
         self.reader = (
             LiveReader(

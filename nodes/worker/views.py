@@ -6,22 +6,21 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from engines.arrays import Box, Picture, Raster, Size
+from engines.arrays import Box, Boxes, Picture, Raster, Size
+from engines.backends import Backend
 from engines.backends.host import cut
 from engines.geometry import areas, intersections, scaled_size
+from nodes.motion import GRID
 from nodes.paint import overlay
 from nodes.redact import Cover, Redactor, is_sure, suspects
 from nodes.svp import Parse
 from nodes.worker.pipeline import Parsed
 from nodes.worker.raster import raster_of
 from stream.clock import RateLimit
-from stream.frames import Frame
 from stream.messages import Preview, StartCamera, Thumbnail
 
 WATCH_SECONDS, PREVIEWS_PER_SECOND = 3, 10
 THUMBNAIL_HEIGHT = 160
-BLUR_HEIGHT = 240
-"""A blur keeps no more of a whole picture than of a copy this tall."""
 BETTER = 1.25
 """How much better than a track's last thumbnail the next must be."""
 FORGET_SECONDS = 30
@@ -32,44 +31,36 @@ def jpeg(picture: Picture) -> bytes:
     return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
 
 
-def scaled(picture: Picture, scale: float) -> Picture:
-    size = scaled_size(picture.shape[:2], scale)
-    return cv2.resize(
-        picture, size[::-1], interpolation=cv2.INTER_AREA if scale < 0.5 else cv2.INTER_LINEAR
-    )
-
-
-def _on_host(frame: Frame) -> Raster:
-    """In this process's memory and, unless it was decoded on a GPU, not converted to RGB."""
-    return Raster.of(frame.picture) if frame.image.on_gpu else raster_of(frame.image)
-
-
-def cut_out(raster: Raster, regions: list[Box], covers: list[Cover]) -> Iterator[Picture]:
-    """A thumbnail of each region, blurred under any of the covers."""
-    if covers:
-        grid = np.any([cover.grid for cover in covers], axis=0)
-        mask = Raster((grid * np.uint8(255),), raster.size)
-        shrink = min(BLUR_HEIGHT / raster.size.height, 1)
-        all_over = Cover(np.ones_like(grid), shrink * max(cover.tallest for cover in covers))
-        whole = cut(raster, np.array(raster.extent), scaled_size(raster.size, shrink))
-        blurred = Raster((all_over.blur(whole),), raster.size)
-    for overhanging in regions:
-        region = overhanging.clip(0, raster.extent[2:] * 2)
-        sides = (region[2:] - region[:2])[::-1].clip(1).tolist()
-        # Sampling skips pixels, so the last halving is left to an average.
-        picture = cut(raster, region, scaled_size(sides, min(2 * THUMBNAIL_HEIGHT / max(sides), 1)))
-        picture = scaled(picture, min(THUMBNAIL_HEIGHT / max(picture.shape[:2]), 1))
-        if covers:
-            size = Size(*picture.shape[:2])
+def cut_out(
+    backend: Backend, raster: Raster, regions: Boxes, sizes: list[Size], cover: Cover | None
+) -> Iterator[Picture]:
+    """Each region at its size, blurred under the cover. No more than that leaves a GPU."""
+    # Sampling skips pixels, so the last halving is left to an average.
+    cuts = [
+        backend.resample([raster], region[None], scaled_size(size, _oversampling(region, size)))
+        for region, size in zip(regions, sizes, strict=True)
+    ]
+    whole = backend.resample([raster], np.array([raster.extent]), GRID) if cover else ()
+    glimpse, *pieces = backend.fetch(whole, *cuts)
+    if cover:
+        blurred = Raster((cover.coarse(glimpse[0]),), raster.size)
+        mask = Raster((cover.grid * np.uint8(255),), raster.size)
+    for region, size, (piece,) in zip(regions, sizes, pieces, strict=True):
+        picture = cv2.resize(piece, size[::-1])
+        if cover:
             cv2.copyTo(cut(blurred, region, size), cut(mask, region, size), picture)
         yield picture
+
+
+def _oversampling(region: Box, size: Size) -> int:
+    return 2 if region[3] - region[1] > 1.5 * size.height else 1
 
 
 class Views:
     """One camera's. Call `update` with each frame, and then ask for what is wanted of it."""
 
-    def __init__(self, order: StartCamera) -> None:
-        self.camera, self.thumbnail_style = order.camera, order.thumbnails
+    def __init__(self, order: StartCamera, backend: Backend) -> None:
+        self.camera, self.thumbnail_style, self.backend = order.camera, order.thumbnails, backend
         self.redactor = None if order.redact == "none" else Redactor(order.redact)
         self.cover: Cover | None = None
         self.watched_until, self.width, self.limit = 0.0, 0, RateLimit(PREVIEWS_PER_SECOND)
@@ -101,26 +92,29 @@ class Views:
         now = time.monotonic()
         if now > self.watched_until or not self.limit.admits(now):
             return []
-        scale = min(self.width / self.parsed.result.width, 1)
-        return [
-            Preview(
-                self.camera,
-                jpeg(overlay(scaled(self.picture(), scale), self.parsed.result.people, scale)),
-            )
-        ]
+        raster = raster_of(self.parsed.frame.image)
+        scale = min(self.width / raster.size.width, 1)
+        whole, size = np.array([raster.extent]), scaled_size(raster.size, scale)
+        (picture,) = cut_out(self.backend, raster, whole, [size], None)
+        picture = self.cover.blur(picture) if self.cover else picture
+        return [Preview(self.camera, jpeg(overlay(picture, self.parsed.result.people, scale)))]
 
     def thumbnails(self) -> list[Thumbnail]:
         if self.thumbnail_style == "none" or not (better := self._better()):
             return []
-        parsed, covers = self.parsed, [self.cover] if self.cover else []
-        raster = _on_host(parsed.frame)
+        parsed, cover, raster = self.parsed, self.cover, raster_of(self.parsed.frame.image)
         if self.thumbnail_style == "blurred":  # Everyone's head, since others may be in the crop.
-            heads = suspects(parsed.parses, parsed.detections, "heads")
-            covers.append(Cover.of(heads, raster.size))
-        regions = [parse.crop.region for parse in better]
+            heads = Cover.of(suspects(parsed.parses, parsed.detections, "heads"), raster.size)
+            cover = cover | heads if cover else heads
+        regions = np.clip([parse.crop.region for parse in better], 0, raster.extent[2:] * 2)
+        sizes = [
+            scaled_size(sides, min(THUMBNAIL_HEIGHT / max(sides), 1))
+            for sides in (regions[:, 2:] - regions[:, :2])[:, ::-1].clip(1).tolist()
+        ]
+        pictures = cut_out(self.backend, raster, regions, sizes, cover)
         return [
             Thumbnail(self.camera, parse.crop.person.track, jpeg(picture))
-            for parse, picture in zip(better, cut_out(raster, regions, covers), strict=True)
+            for parse, picture in zip(better, pictures, strict=True)
         ]
 
     def _better(self) -> list[Parse]:
