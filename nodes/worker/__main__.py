@@ -1,5 +1,6 @@
 """The worker's main thread: it takes the supervisor's orders and reports on the cameras."""
 
+import gc
 import time
 from functools import partial
 
@@ -39,6 +40,7 @@ class Worker:
             warm_up = partial(self.models.warm_up_detector, pixels=DEFAULT_PIXELS)
             list(self.cores.pool.map(warm_up, USUAL_PICTURES))
         self.models.backend.admit_decoders()
+        gc.freeze()  # Else a full collection walks all of torch, while every camera waits.
         self.cameras: dict[str, Camera] = {}
         self.built_at = 0.0
 
