@@ -22,6 +22,7 @@ from engines.backends import open_backend
 from engines.geometry import areas, iou
 from engines.weights import Weights
 from nodes.clothing import Outfit
+from nodes.colouring import colours_of
 from nodes.machine import cache_folder
 from nodes.report import report
 from nodes.stills import StillParser
@@ -43,7 +44,8 @@ def in_still(parser, path, whole_image):
     parses = sorted(
         parser.parses(picture, whole_image=whole_image), key=lambda p: areas(p.crop.person.box)
     )
-    for person in report("", Frame.of(picture), parses[-1:], picture).people:
+    largest = parses[-1:]
+    for person in report("", Frame.of(picture), largest, colours_of(largest, picture)).people:
         outfit.add(person)
     return outfit
 

@@ -1,32 +1,22 @@
-"""From a frame's parses to its public result.
+"""From a frame's parses to its public result."""
 
-This runs for every person in every frame, so each step takes all of a frame's people at once.
-"""
-
-from itertools import compress
+from collections.abc import Mapping
 
 import cv2
 import numpy as np
 
-from engines import namer
-from engines.arrays import Array, Boxes, Floats, Labels, Picture
-from engines.colours import COLOURS
+from engines.arrays import Boxes, Labels
 from engines.geometry import areas, intersections
-from engines.parts import GARMENTS, LOWER, NAMES, UPPER, Part
+from engines.parts import NAMES, Part
+from nodes.colouring import UNKNOWN, Colours
 from nodes.svp import Parse
 from stream.frames import Frame
 from stream.results import PartShare, Person, Result, encode_mask
 
-MIN_PARTS_HEIGHT = 48
-MIN_COLOUR_PIXELS = 30
-"""A garment with fewer pixels than this in the source is mostly edge, and has no colour."""
-MIN_CHANCE = 0.05
 
-EVIDENCE = np.array([np.isin(list(Part), parts) for parts in (UPPER, LOWER, *GARMENTS)], int).T
-"""(parts, 2 + garments): whose pixels show that each of the namer's answers is about something."""
-
-
-def report(camera: str, frame: Frame, parses: list[Parse], overview: Picture | None) -> Result:
+def report(
+    camera: str, frame: Frame, parses: list[Parse], colours: Mapping[int, Colours]
+) -> Result:
     return Result(
         camera=camera,
         frame=frame.number,
@@ -34,29 +24,32 @@ def report(camera: str, frame: Frame, parses: list[Parse], overview: Picture | N
         time=frame.time,
         width=frame.size[1],
         height=frame.size[0],
-        people=_people(parses, overview) if parses else [],
+        people=_people(parses, colours) if parses else [],
     )
 
 
-def _people(parses: list[Parse], overview: Picture | None) -> list[Person]:
+def _people(parses: list[Parse], colours: Mapping[int, Colours]) -> list[Person]:
     corners = np.array([(each.crop.person.box, each.crop.region) for each in parses], float)
-    people = [
-        Person(
-            track=parse.crop.person.track,
-            box=tuple(box),
-            score=round(parse.crop.person.score, 3),
-            mask=encode_mask(parse.labels),
-            mask_box=tuple(region),
-            small=round(box[3] - box[1], 1) < MIN_PARTS_HEIGHT,
-            parts={},
-            overlap=overlap,
+    people = []
+    for parse, (box, region), overlap in zip(
+        parses, corners.round(1).tolist(), _overlaps(corners[:, 0]), strict=True
+    ):
+        tracked, is_small = parse.crop.person, parse.crop.is_small
+        worn = UNKNOWN if is_small else colours.get(tracked.track, UNKNOWN)
+        people.append(
+            Person(
+                track=tracked.track,
+                box=tuple(box),
+                score=round(tracked.score, 3),
+                mask=encode_mask(parse.labels),
+                mask_box=tuple(region),
+                small=is_small,
+                parts={} if is_small else _parts(parse.labels, worn),
+                upper_colors=worn.upper,
+                lower_colors=worn.lower,
+                overlap=overlap,
+            )
         )
-        for parse, (box, region), overlap in zip(
-            parses, corners.round(1).tolist(), _overlaps(corners[:, 0]), strict=True
-        )
-    ]
-    if tall := [index for index, person in enumerate(people) if not person.small]:
-        _dress([people[i] for i in tall], [parses[i] for i in tall], corners[tall, 1], overview)
     return people
 
 
@@ -68,41 +61,11 @@ def _overlaps(boxes: Boxes) -> list[float]:
     return (shared.max(1) / (areas(boxes) + 1e-9)).round(2).tolist()
 
 
-def _dress(
-    people: list[Person], parses: list[Parse], regions: Boxes, overview: Picture | None
-) -> None:
-    """Fill in each part's share of the person's pixels and, if the scene has any, the colours."""
-    swatches, counts = namer.swatches([p.pixels for p in parses], [p.labels for p in parses])
-    pixels = np.array([_pixels_by_part(each.labels) for each in parses], float)
-    shares = pixels / (pixels.sum(1, keepdims=True) + 1e-9)
-    for person, its_shares in zip(people, shares.round(4).tolist(), strict=True):
-        person.parts = {
-            name: PartShare(share)
-            for name, share in zip(NAMES[1:], its_shares, strict=True)
-            if share
-        }
-    if overview is None or namer.is_monochrome(overview):
-        return
-    known = counts @ EVIDENCE * areas(regions)[:, None] >= MIN_COLOUR_PIXELS * namer.GRID**2
-    known[:, :2] &= swatches.shares.any(2)
-    _colour(people, namer.name_colours(namer.shipped(), swatches, namer.light_of(overview)), known)
-
-
-def _pixels_by_part(labels: Labels) -> Floats:
-    """Without the background."""
-    return cv2.calcHist([labels], [0], None, [len(Part) - 1], [1, len(Part)]).ravel()
-
-
-def _colour(people: list[Person], chances: Floats, known: Array) -> None:
-    halves, winners = chances[:, :2].round(2), chances[:, 2:].argmax(2)
-    for person, (upper, lower), its_winners, (has_upper, has_lower, *has_garments) in zip(
-        people, halves.tolist(), winners.tolist(), known.tolist(), strict=True
-    ):
-        person.upper_colors = _likely(upper) if has_upper else None
-        person.lower_colors = _likely(lower) if has_lower else None
-        for garment, winner in compress(zip(GARMENTS, its_winners, strict=True), has_garments):
-            person.parts[NAMES[garment]].color = COLOURS[winner]
-
-
-def _likely(chances: list[float]) -> dict[str, float]:
-    return {name: p for name, p in zip(COLOURS, chances, strict=True) if p >= MIN_CHANCE}
+def _parts(labels: Labels, worn: Colours) -> dict[str, PartShare]:
+    counts = cv2.calcHist([labels], [0], None, [len(Part) - 1], [1, len(Part)]).ravel().tolist()
+    whole = sum(counts)
+    return {
+        name: PartShare(round(count / whole, 4), worn.garments.get(name))
+        for name, count in zip(NAMES[1:], counts, strict=True)
+        if count
+    }

@@ -35,6 +35,7 @@ class Ranges:
 
 RANGES = Ranges()
 CROP_SIZES = SMALL, TALL, MEDIUM
+MIN_PARTS_HEIGHT = 48
 
 
 class Features(NamedTuple):
@@ -56,6 +57,12 @@ class Crop:
     """How many frames back its long- and short-range crops are, once the track has both."""
     cache: deque[Features] = field(default_factory=lambda: deque(maxlen=0))
     """The track's. By the time this crop is fused, it ends with the crop before it."""
+
+    @property
+    def is_small(self) -> bool:
+        """Too small for parts, going by the box as a result rounds it."""
+        _, top, _, bottom = self.person.box.tolist()
+        return round(round(bottom, 1) - round(top, 1), 1) < MIN_PARTS_HEIGHT
 
 
 class Subject(NamedTuple):

@@ -1,12 +1,14 @@
 """Colour names, from painted people with known parts, and their vote along a track."""
 
 import csv
+import itertools
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from msgspec.structs import replace
 from PIL import Image
 
 from engines.colours import COLOURS
@@ -16,6 +18,7 @@ from engines.training import colours as training
 from engines.training.fit import Schedule
 from engines.weights import Weights
 from nodes.clothing import Outfit
+from nodes.colouring import STEP_SECONDS, Colouring, colours_of
 from nodes.report import report
 from nodes.svp import Crop, Parse
 from nodes.track import Tracked
@@ -29,12 +32,12 @@ PAINTS = {
     "purple": (110, 50, 150), "pink": (240, 160, 190), "brown": (115, 75, 45),
 }  # fmt: skip
 STREET = np.random.default_rng(0).integers(-6, 7, (48, 64, 3)) + np.linspace(20, 240, 64)[:, None]
-BOX = (100, 100, 160, 280)
+BOX, TRACKS = (100, 100, 160, 280), itertools.count(1)
 
 
 def parse(pixels, labels, box=BOX):
     box = np.array(box, float)
-    crop = Crop(Tracked(1, box, 1), labels.shape, enlarge(box))
+    crop = Crop(Tracked(next(TRACKS), box, 1), labels.shape, enlarge(box))
     return Parse(crop, pixels, labels, lambda: None)
 
 
@@ -55,7 +58,8 @@ def dressed(upper, lower, **options):
 
 def people(*parses, scene=STREET):
     scene = scene.clip(0, 255).astype(np.uint8)
-    return from_json(to_json(report("c", Frame.of(scene), list(parses), scene))).people
+    colours = colours_of(parses, scene)
+    return from_json(to_json(report("c", Frame.of(scene), list(parses), colours))).people
 
 
 def outfit(*sights):
@@ -125,11 +129,26 @@ def test_only_garments_pixels_count_and_only_garments_get_a_colour(blocks, seed)
     )
     changed = np.where(np.isin(labels, GARMENTS)[..., None], pixels, others)
     first, second = people(parse(pixels, labels), parse(changed, labels))
-    assert first == second
+    assert first == replace(second, track=first.track)
     assert set(first.parts) == {NAMES[part] for part in np.unique(labels) if part}
     assert {name for name, part in first.parts.items() if part.color} == {
         NAMES[part] for part in GARMENTS if part in labels
     }
+
+
+def test_colours_are_named_now_and_then_and_at_once_for_someone_new():
+    colouring, street = Colouring(), STREET.clip(0, 255).astype(np.uint8)
+    red, green = dressed("red", "black"), dressed("green", "black")
+    turned_blue = Parse(red.crop, dressed("blue", "black").pixels, red.labels, lambda: None)
+
+    def tops(seconds, *parses):
+        is_due = colouring.is_due([each.crop for each in parses], seconds)
+        colours = colouring.update(parses, street if is_due else None)
+        return [colours[each.crop.person.track].garments["upper-clothes"] for each in parses]
+
+    assert tops(0, red) == tops(0.9 * STEP_SECONDS, turned_blue) == ["red"]
+    assert tops(STEP_SECONDS, turned_blue) == ["blue"]
+    assert tops(1.1 * STEP_SECONDS, red, green) == ["red", "green"]
 
 
 def test_small_people_and_specks_have_no_colour():

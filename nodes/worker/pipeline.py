@@ -6,7 +6,7 @@ the backbone, and `finish` fuses them. The first and the last take a camera's fr
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -20,6 +20,7 @@ from nodes import motion
 from nodes.background import Still, view_size
 from nodes.batches import by_kind, waves
 from nodes.cadence import Plan
+from nodes.colouring import Colours
 from nodes.detect import Detections, detect, find_people, sift
 from nodes.redact import FAINT_SCORE
 from nodes.report import report
@@ -48,7 +49,8 @@ class Parsed:
     still: Still
     glance: Array | None
     overview: Picture | None
-    """The whole frame, tiny, if it has anyone in it."""
+    """The whole frame, tiny, if its colours were named."""
+    colours: Mapping[int, Colours]
     batches: list[int]
     """How many crops went to the backbone at once. A batch's first frame has them all."""
 
@@ -56,7 +58,7 @@ class Parsed:
     def result(self) -> Result:
         """It is made by whoever first asks, so that the next batch need not wait for it."""
         with timing("encode", self.frame):
-            return report(self.camera, self.frame, self.parses, self.overview)
+            return report(self.camera, self.frame, self.parses, self.colours)
 
     @cached_property
     def line(self) -> bytes:
@@ -88,21 +90,16 @@ class Pipeline:
         frames = [each.followed for each in batch]
         with timing("fuse", *(each.shot.frame for each in frames)):
             fused = self.svp.fuse([crop for each in batch for crop in each.described])
-            peopled = [each.shot.raster for each in frames if each.crops]
-            parses, pictures = self.svp.collect(fused, self._whole(peopled, OVERVIEW))
-        overviews = dict(zip(peopled, pictures, strict=True))
+            due = [each.shot.raster for each in frames if each.names_colours]
+            parses, pictures = self.svp.collect(fused, self._whole(due, OVERVIEW))
+        overviews = dict(zip(due, pictures, strict=True))
         batches = list(Counter(crop.size for crop in parses).values())
         return [
-            Parsed(
-                camera=each.shot.scene.order.camera,
-                frame=each.shot.frame,
-                detections=each.detections,
-                ignored=each.ignored,
-                parses=[parses[crop] for crop in each.crops],
-                still=each.still,
-                glance=each.glance,
-                overview=overviews.get(each.shot.raster),
-                batches=batches if each is frames[0] else [],
+            _parsed(
+                each,
+                [parses[crop] for crop in each.crops],
+                overviews.get(each.shot.raster),
+                batches if each is frames[0] else [],
             )
             for each in frames
         ]
@@ -149,6 +146,26 @@ class Pipeline:
     def _whole(self, rasters: list[Raster], size: Size) -> Rows:
         regions = np.array([raster.extent for raster in rasters])
         return self.backend.resample(rasters, regions, size) if rasters else ()
+
+
+def _parsed(
+    followed: Followed, parses: list[Parse], overview: Picture | None, batches: list[int]
+) -> Parsed:
+    scene, frame, *_ = followed.shot
+    with timing("encode", frame):
+        colours = scene.colouring.update(parses, overview)
+    return Parsed(
+        camera=scene.order.camera,
+        frame=frame,
+        detections=followed.detections,
+        ignored=followed.ignored,
+        parses=parses,
+        still=followed.still,
+        glance=followed.glance,
+        overview=overview,
+        colours=colours,
+        batches=batches,
+    )
 
 
 def _detector_settings(shot: Shot) -> tuple[Size, float]:

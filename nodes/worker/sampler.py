@@ -17,7 +17,7 @@ from stream.messages import Packed, Sample, SampledCrop, SampledFrame, StartCame
 FILE_STEP, FILE_TEACHER_STEP = 5, 10
 """In frames. A file has only its own length to learn in."""
 LIVE_PER_SECOND = 1
-MAX_CROPS, MIN_HEIGHT = 3, 48
+MAX_CROPS = 3
 TEACHER_GAIN = (640 * 480) / (512 * 384)
 """The teacher sees this many times the detector's pixels."""
 
@@ -35,7 +35,7 @@ class Sampler:
         number, self.frames = self.frames, self.frames + 1
         is_live = self.order.source.is_live
         sample = Sample(camera=self.order.camera, scene=self.scene, waiting=not is_live)
-        if self._has_changed(parsed, number):
+        if self._has_changed(parsed):
             sample.scene = self.scene = self.scene + 1
             return sample
         if not is_live and number % FILE_STEP:
@@ -47,10 +47,10 @@ class Sampler:
             sample.frame = self._frame(parsed)
         return sample
 
-    def _has_changed(self, parsed: Parsed, number: int) -> bool:
+    def _has_changed(self, parsed: Parsed) -> bool:
         """The camera has moved, the light has jumped, or infrared has come on or gone off."""
         epoch, was_grey, self.epoch = self.epoch, self.is_grey, parsed.still.epoch
-        if parsed.overview is not None and number % FILE_STEP == 0:
+        if parsed.overview is not None:
             self.greys.append(is_monochrome(parsed.overview))
             if len(set(self.greys)) == 1:
                 self.is_grey = self.greys[0]
@@ -77,8 +77,7 @@ class Sampler:
 
 
 def _is_usable(parse: Parse) -> bool:
-    person = parse.crop.person
-    return bool(parse.crop.window and person.seen and person.box[3] - person.box[1] >= MIN_HEIGHT)
+    return bool(parse.crop.window and parse.crop.person.seen and not parse.crop.is_small)
 
 
 def _crop(parse: Parse, still: Still) -> SampledCrop:

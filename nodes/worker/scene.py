@@ -9,6 +9,7 @@ import numpy as np
 from engines.arrays import Array, Boxes, Picture, Raster, Resident, Size
 from nodes.background import Background, Still
 from nodes.cadence import Cadence, Plan
+from nodes.colouring import Colouring
 from nodes.detect import NOBODY, WEAK_SCORE, Detections
 from nodes.places import contains, feet
 from nodes.svp import Crop, Subject, Windows
@@ -47,6 +48,7 @@ class Followed:
     ignored: list[Tracked]
     crops: list[Crop]
     still: Still
+    names_colours: bool
 
     def subjects(self) -> list[Subject]:
         _, _, raster, heads = self.shot
@@ -63,6 +65,7 @@ class Scene:
         self.cadence = Cadence(every_frame=order.detect_every_frame)
         self.tracker = Tracker(threshold=order.threshold, first_track=order.first_track)
         self.windows, self.background = Windows(fusion=models.fusion), Background()
+        self.colouring = Colouring(every_frame=order.detect_every_frame)
         self.detections = self.likely = NOBODY
         """The latest, and those of them that can carry a track on."""
         self.heads = models.heads
@@ -98,9 +101,8 @@ class Scene:
             self.background.update(look.view, size, occupied, seconds)
         ignored = [each for each in people if self._is_ignored(each, size)]
         crops = self.windows.slide([each for each in people if each not in ignored], seconds)
-        return Followed(
-            look.shot, look.glance, self.detections, ignored, crops, self.background.still
-        )
+        still, is_due = self.background.still, self.colouring.is_due(crops, seconds)
+        return Followed(look.shot, look.glance, self.detections, ignored, crops, still, is_due)
 
     def _people(self, glance: Array | None, seconds: float, size: Size) -> list[Tracked]:
         """Without a glance, the tracks move on by themselves."""
