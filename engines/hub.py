@@ -1,7 +1,6 @@
 """A detector from the Hugging Face hub: the teacher, in training and on site, and `--detector`."""
 
 import hashlib
-import logging
 import threading
 from contextlib import suppress
 from importlib.metadata import version
@@ -19,10 +18,8 @@ from transformers import AutoConfig, AutoImageProcessor, AutoModelForObjectDetec
 from transformers.utils import cached_file
 
 from engines.arrays import Array, Boxes, Floats, Picture, Size
-from engines.downloads import nearest
+from engines.downloads import announce, nearest
 from engines.errors import Unusable
-
-log = logging.getLogger(__name__)
 
 TEACHER = "facebook/detr-resnet-50"
 
@@ -32,7 +29,7 @@ def _unusable(name: str) -> Unusable:
     return Unusable(f"cannot load {name!r} as a person detector: {cure}")
 
 
-class Traceable(nn.Module):
+class Network(nn.Module):
     def __init__(self, name: str) -> None:
         super().__init__()
         try:
@@ -60,7 +57,7 @@ class Converted:
         self.key = f"hub-{hashlib.sha256(facts.encode()).hexdigest()[:16]}"
         self.compiled: dict[torch.Size, ov.CompiledModel] = {}
         if not (cache and any(cache.glob(f"{self.key}-*/model.xml"))):
-            Traceable(name)  # So that faulty weights are refused at the start.
+            Network(name)  # So that faulty weights are refused at the start.
 
     def __call__(self, pixels: Tensor) -> tuple[Tensor, ...]:
         if pixels.shape not in self.compiled:
@@ -81,7 +78,7 @@ class Converted:
         return model
 
     def _convert(self, pixels: Tensor) -> ov.Model:
-        program = torch.export.export(Traceable(self.name), (pixels,))
+        program = torch.export.export(Network(self.name), (pixels,))
         return ov.convert_model(program, input=[pixels.shape])
 
 
@@ -96,8 +93,7 @@ class HubDetector:
     ) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        if not Path(name).exists():
-            log.info("Fetching %s from the Hugging Face hub, unless it is cached", name)
+        announce(name)
         try:
             self.processor = AutoImageProcessor.from_pretrained(nearest(name))
             labels = AutoConfig.from_pretrained(nearest(name)).id2label
@@ -105,7 +101,7 @@ class HubDetector:
             if "person" not in self.names.values():
                 raise KeyError("person")
             self.model = (
-                Converted(name, cache, threads) if device == "cpu" else Traceable(name).to(device)
+                Converted(name, cache, threads) if device == "cpu" else Network(name).to(device)
             )
         except (OSError, ValueError, KeyError) as error:
             raise _unusable(name) from error

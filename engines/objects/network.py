@@ -1,6 +1,5 @@
 """DINOv2's features say what is where, and our head draws its outline with the picture's help."""
 
-import logging
 import math
 
 import cv2
@@ -10,12 +9,10 @@ import transformers
 from torch import Tensor, nn
 
 from engines.arrays import Picture
-from engines.downloads import nearest
+from engines.downloads import announce, nearest
 from engines.errors import Unusable
 from engines.objects.classes import NAMES
 from engines.precision import fastest_precision
-
-log = logging.getLogger(__name__)
 
 BACKBONE = "facebook/dinov2-small"
 PATCH, CHANNELS = 14, 384
@@ -42,7 +39,7 @@ class Dino(nn.Module):
         super().__init__()
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        log.info("Fetching %s (88 MB) from the Hugging Face hub, unless it is cached", name)
+        announce(name)
         try:
             self.model = transformers.Dinov2Model.from_pretrained(
                 nearest(name), use_safetensors=True

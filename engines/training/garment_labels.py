@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from transformers import Dinov2Model
 
 from engines.arrays import Array, Size
+from engines.downloads import nearest
 from engines.geometry import bounds, crop, crop_to_picture, enlarge
 from engines.parts import SIDED, Part
 from engines.precision import fastest_precision
@@ -38,7 +39,7 @@ PLAUSIBLE = 0.3
 class Features(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.dino = Dinov2Model.from_pretrained("facebook/dinov2-small")
+        self.dino = Dinov2Model.from_pretrained(nearest("facebook/dinov2-small"))
 
     def forward(self, crops: Tensor) -> Tensor:
         tokens = self.dino((crops.permute(0, 3, 1, 2).float() - 114) / 58).last_hidden_state

@@ -17,6 +17,7 @@ from transformers import SamModel
 
 from engines.adaptnet.selection import IGNORED
 from engines.arrays import Array, Boxes, Labels, Picture, Size
+from engines.downloads import nearest
 from engines.geometry import areas, iou
 from engines.hub import TEACHER, HubDetector
 from engines.objects.classes import IDS
@@ -42,7 +43,7 @@ class Outliner:
     """SAM on a corner of its 64x64 cells. Our pictures are small, and this is seven times faster."""
 
     def __init__(self) -> None:
-        self.sam = SamModel.from_pretrained("facebook/sam-vit-base").requires_grad_(False)
+        self.sam = SamModel.from_pretrained(nearest("facebook/sam-vit-base")).requires_grad_(False)
         self.side = SAM_CELLS * SAM_CELL
         encoder, prompts = self.sam.vision_encoder, self.sam.prompt_encoder
         encoder.patch_embed.image_size = (self.side, self.side)
