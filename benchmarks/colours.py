@@ -58,7 +58,7 @@ def in_clip(clip):
         here = rows[(rows[:, 0] == result.frame + 1) & (rows[:, 6] != 0)]
         truth = np.hstack([here[:, 2:4], here[:, 2:4] + here[:, 4:6]])
         for person in result.people:
-            outfits[person.track].add(person)
+            outfits[person.track].see(person, result.pts_seconds)
             if (overlaps := iou(np.array([person.box]), truth)[0]).max(initial=0) >= 0.5:
                 followers[f"{here[overlaps.argmax(), 1]:.0f}"].append(person.track)
     return {true: outfits[max(tracks, key=tracks.count)] for true, tracks in followers.items()}

@@ -1,5 +1,6 @@
 """What one person wears, voted along their track."""
 
+import math
 from collections import defaultdict
 
 from engines.parts import LOWER, NAMES, UPPER, Part
@@ -11,6 +12,8 @@ BAG_SHARE, BAG_FRAMES = 0.015, 0.3
 """A bag counts if it takes this share of the person in this share of their frames."""
 LEAST_CLEAR = 0.05
 """Someone who is never clear of the crowd still has a colour."""
+VOTE_SECONDS = 0.13
+"""Frames that are closer together than this say the same."""
 
 
 class Half:
@@ -41,6 +44,17 @@ class Outfit:
         self.frames = self.bag_frames = 0
         self.dress_share = self.pants_share = 0.0
         self.above, self.below = Half(UPPER), Half(LOWER)
+        self.voted_seconds = -math.inf
+
+    def see(self, person: Person, seconds: float) -> None:
+        """As `add`, for every frame of a video. A half's first colour does not wait its turn."""
+        if person.parts and (
+            abs(seconds - self.voted_seconds) >= VOTE_SECONDS
+            or (person.upper_colors and not self.above.votes)
+            or (person.lower_colors and not self.below.votes)
+        ):
+            self.voted_seconds = seconds
+            self.add(person)
 
     def add(self, person: Person) -> None:
         if not person.parts:

@@ -43,9 +43,11 @@ class Inbox:
             raise OSError(error.errno, zmq.strerror(error.errno or 0), name) from error
 
     def receive(self, timeout_seconds: float) -> Message | None:
-        return (
-            decode(self.socket.recv()) if self.socket.poll(round(timeout_seconds * 1000)) else None
-        )
+        self.socket.setsockopt(zmq.RCVTIMEO, round(timeout_seconds * 1000))
+        try:
+            return decode(self.socket.recv())
+        except zmq.Again:
+            return None
 
     def close(self) -> None:
         self.socket.close()

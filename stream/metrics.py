@@ -103,19 +103,27 @@ class Metrics:
             self.unchanged,
             self.people,
         )
-        for stage in STAGES:
-            self.stages.labels(stage)
+        self.by_stage = {stage: self.stages.labels(stage) for stage in STAGES}
+        self.by_frame: dict[str, tuple[Counter, Histogram, Gauge, Gauge]] = {}
+        """The series that each of a camera's frames changes. Finding one costs more than that."""
 
     def add_camera(self, camera: str) -> None:
         """A camera's series exist before its first frame, so that alerts on them can fire."""
         for family in self.by_camera:
             family.labels(camera)
+        self.by_frame[camera] = (
+            self.frames.labels(camera),
+            self.latency.labels(camera),
+            self.people.labels(camera),
+            self.unchanged.labels(camera),
+        )
         for reason in DROP_REASONS:
             self.dropped.labels(camera, reason)
         for outcome in OUTCOMES:
             self.updates.labels(camera, outcome)
 
     def remove_camera(self, camera: str) -> None:
+        del self.by_frame[camera]
         for family in (*self.by_camera, self.dropped, self.updates):
             family.remove_by_labels({"camera": camera})
 
@@ -124,15 +132,14 @@ class Metrics:
         self.restarts.labels(name)  # Prometheus sees no increase in a series that starts at 1.
 
     def count_frame(self, processed: Processed, people: int, latency_seconds: float) -> None:
-        camera = processed.camera
-        self.frames.labels(camera).inc()
-        self.latency.labels(camera).observe(latency_seconds)
-        self.people.labels(camera).set(people)
+        frames, latency, in_view, unchanged = self.by_frame[processed.camera]
+        frames.inc()
+        latency.observe(latency_seconds)
+        in_view.set(people)
         self.cache_hits.inc(processed.cache_hits)
-        unchanged = self.unchanged.labels(camera)
         unchanged.inc() if processed.unchanged else unchanged.set(0)
         for stage, seconds in processed.stage_seconds.items():
-            self.stages.labels(stage).observe(seconds)
+            self.by_stage[stage].observe(seconds)
         for size in processed.batches:
             self.batches.observe(size)
 

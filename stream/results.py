@@ -16,12 +16,12 @@ Corners = tuple[float, float, float, float]
 """Left, top, right, bottom in pixels of the upright source."""
 
 
-class PartShare(Struct, omit_defaults=True):
+class PartShare(Struct, omit_defaults=True, gc=False):
     share: float
     color: str | None = None
 
 
-class Person(Struct, kw_only=True, omit_defaults=True):
+class Person(Struct, kw_only=True, omit_defaults=True, gc=False):
     track: int
     box: Corners
     score: float

@@ -151,6 +151,14 @@ def test_colours_are_named_now_and_then_and_at_once_for_someone_new():
     assert tops(1.1 * STEP_SECONDS, red, green) == ["red", "green"]
 
 
+@pytest.mark.parametrize(("fps", "votes"), [(7, 14), (30, 15), (60, 15)])
+def test_a_track_votes_about_seven_times_a_second_at_any_frame_rate(fps, votes):
+    (person,), worn = people(dressed("red", "black")), Outfit()
+    for frame in range(2 * fps):
+        worn.see(person, frame / fps)
+    assert (worn.frames, worn.upper) == (votes, "red")
+
+
 def test_small_people_and_specks_have_no_colour():
     speck = dressed("red", "blue", box=(300, 0, 316, 48))
     speck.labels[90:, :8] = Part.BAG

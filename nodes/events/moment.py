@@ -33,7 +33,7 @@ class Walker:
         self.state, self.seen_seconds = "visible", seconds
         self.feet = feet(person.box, result.width, result.height)
         self.margin = MARGIN * (person.box[3] - person.box[1]) / result.height
-        self.outfit.add(person)
+        self.outfit.see(person, seconds)
         for key in ASKED - self.known_seconds.keys():
             if getattr(self.outfit, key) is not None:
                 self.known_seconds[key] = seconds

@@ -42,7 +42,7 @@ class Visits:
             visit = self.open.get(track) or self.ended.pop(track, None) or Visit(track, now, now)
             self.open[track] = self.changed[track] = visit
             visit.last = now
-            visit.outfit.add(person)
+            visit.outfit.see(person, result.pts_seconds)
             visit.zones |= self.zones_of(self.camera, track)
         for visit in [v for v in self.open.values() if now[1] - v.last[1] > GONE_SECONDS]:
             self._end(visit)
