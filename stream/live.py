@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -128,7 +128,7 @@ def retry_seconds(error: Exception, failures: int, spent_seconds: float) -> floa
 
 
 class LiveReader:
-    """`run` reads on a thread of its own; another thread calls `wait` and `take` in turn."""
+    """`run` reads on a thread of its own; others call `when_ready` and `take` in turn."""
 
     def __init__(
         self,
@@ -146,7 +146,8 @@ class LiveReader:
         self.name, self.source, self.number = name, source, handover.counted
         self.clock, self.limit = MediaClock(handover.after_seconds), RateLimit(max_fps)
         self.lag, self.pace = Lag(), Pace()
-        self.stopped, self.changed = threading.Event(), threading.Condition()
+        self.stopped, self.lock = threading.Event(), threading.Lock()
+        self.on_ready: Callable[[], object] | None = None
         self.newest: deque[Frame] = deque(maxlen=depth)
         self.counts: Counter[str] = Counter()
         self.up, self.problem, self.lag_seconds = False, "", 0.0
@@ -171,18 +172,16 @@ class LiveReader:
     def stop(self) -> None:
         """A read in progress cannot be interrupted: its thread ends by the deadline."""
         self.stopped.set()
-        with self.changed:
-            self.changed.notify()
+        self._call_if_ready()
 
-    def wait(self) -> bool:
-        """Until there is a frame to take; false once stopped."""
-        with self.changed:
-            self.changed.wait_for(lambda: self.newest or self.stopped.is_set())
-        return not self.stopped.is_set()
+    def when_ready(self, call: Callable[[], object]) -> None:
+        """Call it once, on any thread, as soon as there is a frame to take or this is stopped."""
+        self.on_ready = call
+        self._call_if_ready()
 
     def take(self) -> list[Frame]:
         """The newest frames, oldest first."""
-        with self.changed:
+        with self.lock:
             frames = list(self.newest)
             self.newest.clear()
         return frames
@@ -193,7 +192,7 @@ class LiveReader:
 
     def status(self) -> CameraStatus:
         """Its counts are those since the last call."""
-        with self.changed:
+        with self.lock:
             counts, self.counts = self.counts, Counter()
         # A webcam's driver has no deadline, and neither has PyAV while it reads a hidden stream.
         if self.up and time.monotonic() - self.last_frame_at > self.patience.picture:
@@ -210,7 +209,7 @@ class LiveReader:
         )
 
     def _count(self, what: str, count: int = 1) -> None:
-        with self.changed:
+        with self.lock:
             self.counts[what] += count
 
     def _go_down(self, problem: str) -> None:
@@ -310,8 +309,15 @@ class LiveReader:
         self.number, self.on_gpu = self.number + 1, on_gpu
 
     def _offer(self, frame: Frame) -> None:
-        with self.changed:
+        with self.lock:
             if len(self.newest) == self.newest.maxlen:
                 self.counts["busy"] += 1
             self.newest.append(frame)
-            self.changed.notify()
+        self._call_if_ready()
+
+    def _call_if_ready(self) -> None:
+        with self.lock:
+            if not (self.on_ready and (self.newest or self.stopped.is_set())):
+                return
+            call, self.on_ready = self.on_ready, None
+        call()

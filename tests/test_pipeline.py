@@ -23,17 +23,19 @@ from nodes.batches import by_kind, waves
 from nodes.commands.bench import capacity
 from nodes.detect import DEFAULT_PIXELS, DEFAULT_THRESHOLD
 from nodes.supervisor.summary import Tally
-from nodes.worker.cores import Cores, Spoilt
+from nodes.worker.cores import Cores, Ready, Spoilt
 from nodes.worker.models import Models
 from nodes.worker.pipeline import Pipeline
 from nodes.worker.raster import raster_of
 from nodes.worker.scene import Scene
+from nodes.worker.turns import Turns
 from stream.errors import Failure
 from stream.frames import Frame
 from stream.image import Image
+from stream.live import LiveReader
 from stream.messages import StartCamera
 from stream.recording import read_recording
-from stream.source import parse_source
+from stream.source import Source, parse_source
 from tests import rig
 
 COLOURFUL = cv2.resize(np.random.default_rng(0).integers(20, 236, (3, 4, 3), np.uint8), (160, 120))
@@ -151,6 +153,11 @@ def test_a_files_results_do_not_depend_on_the_cores_and_come_before_its_failure(
     assert lines == [Pipeline(models).one(scene, frame).line for frame in frames(20)]
 
 
+def turn(cores, scene, frame):
+    cores.offer(ready := Ready(scene, lambda: [frame]))
+    return ready.parsed.result()
+
+
 def test_cameras_that_always_have_a_frame_take_turns(models):
     cores, served, enough = Cores(models, 1), Counter(), threading.Event()
     cores.pool.submit(rig.wait_for, lambda: cores.ready.qsize() == 9)
@@ -159,7 +166,7 @@ def test_cameras_that_always_have_a_frame_take_turns(models):
         scene = scene_of(models, name)
         while not enough.is_set():
             frame = Frame.of(rig.demo_pictures()[0], served[name], served[name] / 5)
-            (parsed,) = cores.newest(scene, lambda frame=frame: [frame])
+            (parsed,) = turn(cores, scene, frame)
             assert (parsed.camera, parsed.frame) == (name, frame)
             served[name] += 1
             if served[name] == 6:
@@ -177,7 +184,7 @@ def test_a_camera_that_fails_in_a_batch_takes_no_other_with_it(models, step):
 
     def camera(scene, frame):
         try:
-            return len(cores.newest(scene, lambda: [frame]))
+            return len(turn(cores, scene, frame))
         except (Spoilt, TypeError) as error:
             return type(error)
 
@@ -192,6 +199,30 @@ def test_a_camera_that_fails_in_a_batch_takes_no_other_with_it(models, step):
     assert all_at_once(scenes, second) == [Spoilt] * 3
     assert all_at_once(scenes, third) == [1, 1, TypeError]
     assert all(all_at_once(scenes[:2], frame) == [1, 1] for frame in later)
+
+
+def test_a_camera_whose_delivery_waits_or_fails_holds_up_no_other(models):
+    cores, disk, numbers = Cores(models, 1), threading.Event(), []
+    source = Source("loop", str(rig.DEMO), "demo")
+    waiting, failing, well = (
+        Turns(LiveReader(name, source, max_fps=None), scene_of(models, name), cores)
+        for name in "abc"
+    )
+    with ThreadPoolExecutor(3) as pool:
+        waited = pool.submit(waiting.run, lambda _: disk.wait(), may_wait=True)
+        failed = pool.submit(failing.run, lambda _: 1 / 0, may_wait=False)
+        try:
+            assert isinstance(failed.exception(60), ZeroDivisionError)
+            ran = pool.submit(well.run, lambda p: numbers.append(p.frame.number), may_wait=False)
+            rig.wait_for(lambda: len(numbers) > 5)
+            waiting.reader.stop()
+            assert waiting.busy_since and not waited.done()  # Its last result is still to come.
+        finally:
+            disk.set()
+            for each in (waiting, failing, well):
+                each.reader.stop()
+    assert waited.result() is ran.result() is None
+    assert numbers == sorted(set(numbers))
 
 
 def test_a_lower_rate_saves_neither_decoding_nor_the_detectors_few_looks():

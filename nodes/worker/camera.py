@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import closing, nullcontext
 from functools import partial
 from itertools import takewhile
@@ -11,12 +11,13 @@ from pathlib import Path
 
 from engines.arrays import Size
 from engines.weights import flat
-from nodes.worker.cores import Cores, Spoilt
+from nodes.worker.cores import Cores
 from nodes.worker.models import Models
 from nodes.worker.pipeline import Parsed
 from nodes.worker.recorder import Recorder, Segments
 from nodes.worker.sampler import Sampler
 from nodes.worker.scene import Scene
+from nodes.worker.turns import Turns
 from nodes.worker.views import Views
 from stream.bus import Outbox
 from stream.errors import BadInput, Failure
@@ -53,10 +54,15 @@ class Camera(threading.Thread):
             else None
         )
         self.stopping, self.resumed = threading.Event(), threading.Semaphore(0)
-        self.busy_since: float | None = None
+        self.turns = self.reader and Turns(self.reader, self.scene, cores)
+        self.delivering_since: float | None = None
         self.glances = b"", b""
         """The last two."""
         self.use_heads(order.heads)
+
+    @property
+    def busy_since(self) -> float | None:
+        return self.turns.busy_since if self.turns else self.delivering_since
 
     def use_heads(self, heads: HeadSet) -> None:
         self.scene.use_heads({name: flat(map(Packed.array, head)) for name, head in heads.items()})
@@ -76,15 +82,18 @@ class Camera(threading.Thread):
         try:
             recorder = self._recorder()
             with closing(recorder) if recorder else nullcontext():
-                for parsed in self._live(self.reader) if self.reader else self._recorded():
-                    self._deliver(parsed, recorder)
+                deliver = partial(self._deliver, recorder)
+                if self.turns:
+                    self.turns.run(deliver, may_wait=recorder is not None)
+                else:
+                    self._play(deliver)
         except (Failure, BadInput) as failure:
             error = str(failure)
         except Exception as unexpected:
             log.exception("%s failed", self.name)
             error = f"{self.name} failed: {unexpected!r}"
         self.stop()
-        self.busy_since = None
+        self.delivering_since = None
         self.send_status()  # The next reader goes on from these counts.
         self.uplink.send(Finished(camera=self.name, error=error))
 
@@ -103,17 +112,7 @@ class Camera(threading.Thread):
         is_short = Path(self.order.source.location).stat().st_size < SHORT_FILE_BYTES
         return begin(folder, fragmented=not is_short, overwrite=self.launch.overwrite)
 
-    def _live(self, reader: LiveReader) -> Iterator[Parsed]:
-        threading.Thread(target=reader.run, daemon=True).start()
-        while reader.wait():
-            self.busy_since = time.monotonic()
-            try:
-                yield from self.cores.newest(self.scene, reader.take)
-            except Spoilt as spoilt:
-                reader.drop(spoilt.frames)
-            self.busy_since = None
-
-    def _recorded(self) -> Iterator[Parsed]:
+    def _play(self, deliver: Callable[[Parsed], None]) -> None:
         order, models = self.order, self.scene.models
         if order.size:
             size, pixels = Size(*order.size), order.detector_pixels
@@ -121,14 +120,14 @@ class Camera(threading.Thread):
         path, threads = Path(order.source.location), self.launch.threads
         frames = read_recording(path, start=order.start, threads=threads, gpu=models.backend.gpu)
         for parsed in self.cores.every(self.scene, takewhile(self._is_wanted, frames)):
-            self.busy_since = time.monotonic()
-            yield parsed
+            self.delivering_since = time.monotonic()
+            deliver(parsed)
 
     def _is_wanted(self, frame: Frame) -> bool:
         limit = self.order.duration_seconds
         return not self.stopping.is_set() and (limit is None or frame.pts_seconds < limit - 1e-6)
 
-    def _deliver(self, parsed: Parsed, recorder: Recorder | Segments | None) -> None:
+    def _deliver(self, recorder: Recorder | Segments | None, parsed: Parsed) -> None:
         frame, line = parsed.frame, parsed.line
         with timing("write", frame):
             self.views.update(parsed)
@@ -152,5 +151,6 @@ class Camera(threading.Thread):
         if self.sampler and (sample := self.sampler.choose(parsed)):
             self.uplink.send(sample)
             if sample.waiting and not self.stopping.is_set():
-                self.busy_since = None  # AdaptNet answers for its own time, a download included.
+                # AdaptNet answers for its own time, a download included.
+                self.delivering_since = None
                 self.resumed.acquire()

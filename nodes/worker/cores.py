@@ -2,6 +2,7 @@
 
 import logging
 import math
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -28,6 +29,8 @@ MAX_RUN, RUN_PIXELS = 10, 8_000_000
 each step in runs. Large frames come in shorter ones, to spare memory."""
 BACKLOG = 4
 """For the same reason a core takes up to this many live cameras, if they are waiting anyway."""
+GATHER_SECONDS = 0.03
+"""A GPU's batches begin at least this far apart. One frame costs it nearly as much as eight."""
 SUSPECT_TURNS = 30
 """After a batch has failed, its cameras go alone this often, so that the one at fault fails alone."""
 
@@ -51,6 +54,7 @@ class Ready:
 
     scene: Scene
     take: Callable[[], list[Frame]]
+    """It is called only once a core is free, so waiting for one makes no frame older."""
     parsed: Future[list[Parsed]] = field(default_factory=Future)
 
 
@@ -73,14 +77,13 @@ class Cores:
         self.ready: SimpleQueue[Ready] = SimpleQueue()
         """First come, first served, and a camera is in it once at most: under overload they take
         turns, and none waits longer than one round."""
+        self.began_at = -math.inf
         self.suspects: WeakKeyDictionary[Scene, int] = WeakKeyDictionary()
         """With the turns that each has yet to take alone."""
 
-    def newest(self, scene: Scene, take: Callable[[], list[Frame]]) -> list[Parsed]:
-        """`take` is called only once a core is free, so waiting for one makes no frame older."""
-        self.ready.put(ready := Ready(scene, take))
+    def offer(self, ready: Ready) -> None:
+        self.ready.put(ready)
         self.pool.submit(self._serve)
-        return ready.parsed.result()
 
     def every(self, scene: Scene, frames: Iterator[Frame]) -> Iterator[Parsed]:
         """A file's results, in order. Each core carries a run of its frames through all steps."""
@@ -105,6 +108,9 @@ class Cores:
             raise failures[0]
 
     def _serve(self) -> None:
+        if self.is_shared and not self.ready.empty():
+            time.sleep(max(self.began_at + GATHER_SECONDS - time.monotonic(), 0))
+            self.began_at = time.monotonic()
         batches = grouped(self._waiting(), lambda each: each.scene in self.suspects and each.scene)
         for batch in batches.values():
             self._run(batch)
@@ -116,7 +122,7 @@ class Cores:
                 self.suspects[scene] = turns - 1
         try:
             shots = [scene.shot(frame) for scene, frames in taken.items() for frame in frames]
-            parsed = grouped(self._reported(self.pipeline.run(shots)), lambda each: each.camera)
+            parsed = grouped(self.pipeline.run(shots), lambda each: each.camera)
         except Exception as error:
             if len(batch) == 1:
                 batch[0].parsed.set_exception(error)
@@ -152,11 +158,8 @@ class Cores:
         finally:
             own.followed.set()
             own.finished.set()
-        return self._reported(parsed)
-
-    def _reported(self, batch: list[Parsed]) -> list[Parsed]:
-        """A core makes the results while their pixels are in its cache. A GPU's thread has no time
-        for that, and leaves it to the cameras' own."""
-        for parsed in () if self.is_shared else batch:
-            _ = parsed.line
-        return batch
+        # A core makes the results while their pixels are in its cache. A GPU's thread has no time
+        # for that, and leaves it to the file's own.
+        for each in () if self.is_shared else parsed:
+            _ = each.line
+        return parsed

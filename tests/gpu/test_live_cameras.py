@@ -16,6 +16,7 @@ from nodes.worker.cores import Cores
 from nodes.worker.models import Models
 from nodes.worker.raster import raster_of
 from nodes.worker.scene import Scene
+from nodes.worker.turns import Turns
 from stream.live import LiveReader
 from stream.messages import StartCamera
 from stream.recording import read_recording
@@ -74,14 +75,21 @@ def test_a_swap_of_heads_serves_the_next_frame_and_drops_none(models, tmp_path):
     cores, scene = Cores(models, 1), Scene(order, models)
     list(cores.every(Scene(order, models), islice(read_recording(clip), 30)))
     reader = LiveReader("a", source, max_fps=None, gpu=models.backend.gpu, depth=2)
-    threading.Thread(target=reader.run, daemon=True).start()
     blind, numbers, labelled = 0 * flat(Weights().head("parser")), [], {True: set(), False: set()}
-    while len(numbers) < 120 and reader.wait():
-        is_blind = len(numbers) // 10 % 2 == 1
-        scene.use_heads({"parser": blind} if is_blind else {})
-        for parsed in cores.newest(scene, reader.take):
-            numbers.append(parsed.frame.number)
-            labelled[is_blind].add(any(np.ptp(each.labels) for each in parsed.parses))
-    reader.stop()
+    take, served = reader.take, []
+
+    def swap_and_take():
+        served.append(len(numbers) // 10 % 2 == 1)
+        scene.use_heads({"parser": blind} if served[-1] else {})
+        return take()
+
+    def deliver(parsed):
+        numbers.append(parsed.frame.number)
+        labelled[served[-1]].add(any(np.ptp(each.labels) for each in parsed.parses))
+        if len(numbers) == 120:
+            reader.stop()
+
+    reader.take = swap_and_take
+    Turns(reader, scene, cores).run(deliver, may_wait=False)
     assert numbers == list(range(len(numbers)))
     assert labelled == {True: {False}, False: {True}}
