@@ -12,9 +12,12 @@ from hypothesis import strategies as st
 from engines.adaptnet.boxes import KEPT_FRAMES, BoxCourse
 from engines.adaptnet.gate import Roles, judge
 from engines.adaptnet.outlines import OutlineCourse, background_evidence
+from engines.arrays import Size
+from engines.geometry import crop, enlarge, to_centred
 from engines.parts import Part
 from engines.weights import Weights
 from nodes.adapt.learner import School
+from nodes.detect import OwnDetector, detect
 from nodes.state.heads import Heads
 from nodes.worker.models import Models
 from stream.messages import Packed, Update
@@ -99,6 +102,29 @@ def test_someone_who_has_stopped_is_never_taken_for_background(school):
         if step % 8 == 7:
             course.prepare()
     assert course.lessons[-1].unsure.tolist() == box.tolist()
+
+
+def test_tighter_boxes_of_distant_people_leave_a_near_persons_box_whole(backend, school):
+    course, base = (
+        BoxCourse(school.detector, Roles()),
+        OwnDetector(backend, Weights().head("detector")),
+    )
+    *views, unseen = rig.demo_pictures()[::3]
+    for view in views:
+        found = detect(base, view, 256 * 448, 0.5)
+        course.add(view, enlarge(found.boxes, 0.8), np.ones(len(found.boxes)), {})
+    assert course.prepare()
+    tuned = OwnDetector(backend, [each.numpy() for each in course.train(course.train(course.base))])
+    near = crop(
+        unseen, enlarge(detect(base, unseen).boxes[0], 1.3) + (-12, 0, 12, 0), Size(288, 192)
+    )
+
+    def shrinking(picture):
+        pixels = picture[..., 0].size
+        after, before = (to_centred(detect(f, picture, pixels).boxes[0])[3] for f in (tuned, base))
+        return 1 - after / before
+
+    assert shrinking(unseen) > 0.03 and abs(shrinking(near)) < 0.1
 
 
 @given(st.lists(st.integers(1, 8), min_size=1))

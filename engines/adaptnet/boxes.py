@@ -17,6 +17,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from engines.adaptnet.gate import MIN_HELD_OUT, Layers, Roles
+from engines.adaptnet.rehearsal import Rehearsal
 from engines.adaptnet.tuning import fine_tune, towards
 from engines.arrays import Array, Box, Boxes, Floats, Picture, Size
 from engines.geometry import enlarge, iou
@@ -34,7 +35,7 @@ SOFTNESS = 0.07
 REPORTED = 0.35
 """A finding's worth when its score is at the threshold and its IoU is 0.7."""
 STEPS, RATE, FORGETTING = 40, 6e-4, 0.05
-BACKGROUND_WEIGHT, BOX_WEIGHT, DRIFT_WEIGHT = 0.5, 4, 4
+BACKGROUND_WEIGHT, BOX_WEIGHT, DRIFT_WEIGHT, REHEARSAL_WEIGHT = 0.5, 4, 4, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +107,7 @@ class BoxCourse:
         self.frames: deque[Taught] = deque(maxlen=KEPT_FRAMES)
         self.movers: set[int] = set()
         """The tracks that have been seen to move, however long ago."""
+        self.rehearsal = Rehearsal(detector)
         self.lessons: list[Lesson] = []
         self.questions: list[Question] = []
         self.strangers, self.has_news = count(-1, -1), False
@@ -125,6 +127,7 @@ class BoxCourse:
         self.frames.append(
             Taught(features, _shrunk(view), boxes, is_sure, is_held_out, owners, unconfirmed)
         )
+        self.rehearsal.add(view, boxes[is_sure])
         self.has_news = True
         # An empty night must not push out the day's people.
         latest = list(self.frames)[-KEPT_EMPTY_RUN:]
@@ -151,8 +154,13 @@ class BoxCourse:
         # The latest frames are likeliest to show what the serving head has yet to learn.
         ages = self.rng.random(STEPS) ** 1.5 * len(self.lessons)
         steps = [self.lessons[-1 - int(age)] for age in ages]
-        adam = partial(torch.optim.Adam, lr=RATE)
-        fine_tune(tuned, partial(self._loss, tuned), steps, adam, fading_steps=STEPS)
+        tallest = max(bottom - top for each in self.lessons for _, top, _, bottom in each.wanted)
+
+        def loss(lesson: Lesson) -> Tensor:
+            kept = self.rehearsal.loss(tuned, tallest)
+            return self._loss(tuned, lesson) + REHEARSAL_WEIGHT * kept
+
+        fine_tune(tuned, loss, steps, partial(torch.optim.Adam, lr=RATE), fading_steps=STEPS)
         return tuned
 
     def errors(self, head: Layers) -> Floats:
