@@ -10,7 +10,7 @@ CORES_PER_WORKER = 4
 """Beyond this, a worker's threads queue for Python's global lock."""
 
 CAMERAS_PER_GPU_WORKER = 3
-"""At 30 frames a second, these take four fifths of the one core that a Python process has."""
+"""So many are known to fit, at 30 frames a second, into the one core that a Python process has."""
 
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
 """A child's environment. Work is spread by frame, so no library may start a pool of its own."""

@@ -1,6 +1,8 @@
 """From a frame's planes to its parses: alone, in a batch of cameras, and spread over cores."""
 
+import gc
 import threading
+import weakref
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
@@ -161,6 +163,7 @@ def turn(cores, scene, frame):
 def test_cameras_that_always_have_a_frame_take_turns(models):
     cores, served, enough = Cores(models, 1), Counter(), threading.Event()
     cores.pool.submit(rig.wait_for, lambda: cores.ready.qsize() == 9)
+    calls = []
 
     def camera(name):
         scene = scene_of(models, name)
@@ -169,6 +172,7 @@ def test_cameras_that_always_have_a_frame_take_turns(models):
             (parsed,) = turn(cores, scene, frame)
             assert (parsed.camera, parsed.frame) == (name, frame)
             served[name] += 1
+            calls.append(cores.pool._work_queue.qsize())
             if served[name] == 6:
                 enough.set()
 
@@ -176,6 +180,7 @@ def test_cameras_that_always_have_a_frame_take_turns(models):
         list(pool.map(camera, "abcdefghi"))
     assert len(served) == 9
     assert min(served.values()) >= 4
+    assert max(calls) <= 1
 
 
 @pytest.mark.parametrize("step", ["shot", "follow"])
@@ -223,6 +228,19 @@ def test_a_camera_whose_delivery_waits_or_fails_holds_up_no_other(models):
                 each.reader.stop()
     assert waited.result() is ran.result() is None
     assert numbers == sorted(set(numbers))
+
+
+def test_a_stopped_camera_is_freed_without_the_garbage_collector(models):
+    reader = LiveReader("a", Source("loop", str(rig.DEMO), "demo"), max_fps=None)
+    turns = Turns(reader, scene_of(models), Cores(models, 1))
+    scene = weakref.ref(turns.scene)
+    gc.disable()
+    try:
+        turns.run(lambda _: reader.stop(), may_wait=False)
+        del turns
+        rig.wait_for(lambda: scene() is None, 20)
+    finally:
+        gc.enable()
 
 
 def test_a_lower_rate_saves_neither_decoding_nor_the_detectors_few_looks():

@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
 from queue import Empty, SimpleQueue
-from threading import Event
+from threading import Event, Semaphore
 from weakref import WeakKeyDictionary
 
 from nodes.batches import grouped
@@ -77,13 +77,13 @@ class Cores:
         self.ready: SimpleQueue[Ready] = SimpleQueue()
         """First come, first served, and a camera is in it once at most: under overload they take
         turns, and none waits longer than one round."""
-        self.began_at = -math.inf
+        self.calls, self.began_at = Semaphore(self.threads), -math.inf
         self.suspects: WeakKeyDictionary[Scene, int] = WeakKeyDictionary()
         """With the turns that each has yet to take alone."""
 
     def offer(self, ready: Ready) -> None:
         self.ready.put(ready)
-        self.pool.submit(self._serve)
+        self._call_core()
 
     def every(self, scene: Scene, frames: Iterator[Frame]) -> Iterator[Parsed]:
         """A file's results, in order. Each core carries a run of its frames through all steps."""
@@ -107,11 +107,18 @@ class Cores:
         if failures:
             raise failures[0]
 
+    def _call_core(self) -> None:
+        """Unless each has a call waiting. One serves several cameras, so the rest would pile up."""
+        if not self.ready.empty() and self.calls.acquire(blocking=False):
+            self.pool.submit(self._serve)
+
     def _serve(self) -> None:
         if self.is_shared and not self.ready.empty():
             time.sleep(max(self.began_at + GATHER_SECONDS - time.monotonic(), 0))
             self.began_at = time.monotonic()
+        self.calls.release()
         batches = grouped(self._waiting(), lambda each: each.scene in self.suspects and each.scene)
+        self._call_core()
         for batch in batches.values():
             self._run(batch)
 

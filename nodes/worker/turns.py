@@ -14,8 +14,8 @@ from stream.live import LiveReader
 
 class Turns:
     """Each step calls the next, on whichever thread it ends: the reader joins the queue, and the
-    core delivers. Waking a thread of the camera's own for that takes a quarter more time on a GPU,
-    where all of a batch's would contend for Python's global lock at once."""
+    core delivers. If each camera's own thread did, a batch would wake them all at once, to
+    contend for Python's global lock."""
 
     def __init__(self, reader: LiveReader, scene: Scene, cores: Cores) -> None:
         self.reader, self.scene, self.cores = reader, scene, cores
@@ -30,7 +30,10 @@ class Turns:
             self.on_served = partial(own.submit, finish) if may_wait else finish
             self.reader.when_ready(self._queue_up)
             Thread(target=self.reader.run, daemon=True).start()
-            self.ended.result()
+            try:
+                self.ended.result()
+            finally:
+                del self.on_served  # Else the camera's frames would wait for the garbage collector.
 
     def _queue_up(self) -> None:
         if self.reader.stopped.is_set():
