@@ -2,6 +2,7 @@
 is also FFmpeg's, so a frame is never read before it is decoded or reused before it is read."""
 
 import logging
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -60,6 +61,8 @@ class OnDevice:
         self.gpu = 0 if self.on_gpu and driver.has_nvdec() else None
         self.uploads: WeakKeyDictionary[Raster, kernels.Planes] = WeakKeyDictionary()
         self.out_of_memory, self.is_building, self.has_decoders = 0, False, False
+        self.turn = threading.RLock()
+        """At the recordings, which any thread may drop as its memory runs out."""
         self.forget()
 
     def compile(self, graph: Graph, inputs: list[Tensor]) -> Forward:
@@ -96,7 +99,9 @@ class OnDevice:
         )
 
     def run(self, graph: Graph, *columns: Rows) -> list[Rows]:
-        return self._shrinking(lambda: self._padded(graph, [each[0] for each in columns])(columns))
+        samples = [each[0] for each in columns]
+        with self.turn:
+            return self._shrinking(lambda: self._padded(graph, samples)(columns))
 
     def fetch(self, *rows: Rows) -> list[Sequence[Array]]:
         return self._shrinking(lambda: self._fetch(rows))
@@ -143,12 +148,16 @@ class OnDevice:
     def _shrinking(self, work: Callable[[], Any]) -> Any:
         """Each time that memory runs out, the largest batches are halved for good."""
         while True:
+            halvings = self.out_of_memory
             try:
                 return work()
             except torch.OutOfMemoryError:
-                self.out_of_memory += 1
-                if self.out_of_memory > MAX_HALVINGS:
+                if halvings >= MAX_HALVINGS:
+                    self.out_of_memory += 1
                     raise
-            log.warning("The GPU's memory ran out; going on with batches of half the size")
-            self.forget()
-            torch.cuda.empty_cache()
+            with self.turn:
+                if self.out_of_memory == halvings:  # Else another thread has met the same shortage.
+                    log.warning("The GPU's memory ran out; going on with batches of half the size")
+                    self.out_of_memory += 1
+                    self.forget()
+                    torch.cuda.empty_cache()
