@@ -105,6 +105,8 @@ class Cover:
         """`picture` is the whole one, at any scale."""
         size = picture.shape[1::-1]
         mask = cv2.resize(self.grid.view(np.uint8), size, interpolation=cv2.INTER_NEAREST)
+        if len(picture) < self.size.height:  # A shrunk pixel has something of its neighbours.
+            mask = cv2.dilate(mask, np.ones((3, 3), np.uint8))
         return cv2.copyTo(cv2.resize(self.coarse(picture), size), mask, picture.copy())
 
 

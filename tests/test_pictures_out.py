@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from engines.arrays import Size
-from engines.geometry import crop
+from engines.geometry import crop, scaled_size
 from engines.namer import is_monochrome
 from engines.weights import Weights
 from nodes.detect import DEFAULT_PIXELS, DEFAULT_THRESHOLD, Detections
-from nodes.redact import Redactor, to_cells
+from nodes.redact import Cover, Redactor, to_cells
 from nodes.worker.models import Models
 from nodes.worker.pipeline import Pipeline
 from nodes.worker.scene import Scene
@@ -165,3 +165,14 @@ def test_a_preview_is_cut_from_the_planes_and_redacted(play):
         sharpness[redact] = detail(decoded(views.previews()[0].jpeg), box)
         assert "rgb" not in vars(views.parsed.frame.image)
     assert sharpness["people"] < 0.15 * sharpness["none"]
+
+
+@pytest.mark.parametrize("width", [64, 203, 480])
+def test_a_shrunk_picture_is_blurred_wherever_it_touches_a_covered_box(width):
+    rng, size = np.random.default_rng(0), Size(1080, 1920)
+    picture = rng.integers(256, size=(*scaled_size(size, width / 1920), 3), dtype=np.uint8)
+    for corner in rng.uniform(0, 800, (20, 2)):
+        box = np.concatenate([corner, corner + rng.uniform(40, 250, 2)])
+        left, top, right, bottom = (box * width / 1920).astype(int)
+        is_clear = (Cover.of(box[None], size).blur(picture) == picture).all(2)
+        assert not is_clear[top : bottom + 1, left : right + 1].any()

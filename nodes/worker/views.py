@@ -43,7 +43,7 @@ def cut_out(
     whole = backend.resample([raster], np.array([raster.extent]), GRID) if cover else ()
     glimpse, *pieces = backend.fetch(whole, *cuts)
     if cover:
-        blurred = Raster((cover.coarse(glimpse[0]),), raster.size)
+        blurred = Raster((cv2.resize(cover.coarse(glimpse[0]), GRID[::-1]),), raster.size)
         mask = Raster((cover.grid * np.uint8(255),), raster.size)
     for region, size, (piece,) in zip(regions, sizes, pieces, strict=True):
         picture = cv2.resize(piece, size[::-1])
