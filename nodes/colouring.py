@@ -69,9 +69,9 @@ class Colouring:
         self.latest: Mapping[int, Colours] = {}
 
     def is_due(self, crops: Sequence[Crop], seconds: float) -> bool:
-        """Now and then, and at once for someone new."""
+        """Now and then while anyone is in view, and at once for someone new who is tall enough."""
         tracks = {crop.person.track for crop in crops if not crop.is_small}
-        if not tracks or (seconds < self.due_seconds and tracks <= self.tracks):
+        if not crops or (seconds < self.due_seconds and tracks <= self.tracks):
             return False
         self.tracks, self.due_seconds = tracks, seconds + self.step_seconds
         return True

@@ -149,6 +149,8 @@ def test_colours_are_named_now_and_then_and_at_once_for_someone_new():
     assert tops(0, red) == tops(0.9 * STEP_SECONDS, turned_blue) == ["red"]
     assert tops(STEP_SECONDS, turned_blue) == ["blue"]
     assert tops(1.1 * STEP_SECONDS, red, green) == ["red", "green"]
+    # AdaptNet needs the overview to notice infrared, however distant the people are.
+    assert colouring.is_due([dressed("red", "black", box=(0, 0, 10, 30)).crop], 3 * STEP_SECONDS)
 
 
 @pytest.mark.parametrize(("fps", "votes"), [(7, 14), (30, 15), (60, 15)])

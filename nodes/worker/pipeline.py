@@ -49,7 +49,7 @@ class Parsed:
     still: Still
     glance: Array | None
     overview: Picture | None
-    """The whole frame, tiny, if its colours were named."""
+    """The whole frame, tiny, if it was due to have its colours named."""
     colours: Mapping[int, Colours]
     batches: list[int]
     """How many crops went to the backbone at once. A batch's first frame has them all."""
