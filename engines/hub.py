@@ -93,8 +93,8 @@ class HubDetector:
     ) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        announce(name)
         try:
+            announce(name)
             self.processor = AutoImageProcessor.from_pretrained(nearest(name))
             labels = AutoConfig.from_pretrained(nearest(name)).id2label
             self.names = {number: label.lower() for number, label in labels.items()}

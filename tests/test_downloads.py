@@ -23,3 +23,8 @@ def test_the_hub_is_not_asked_again_for_a_model_that_is_here():
         subprocess.run([sys.executable, "-c", load], env=env, check=True, timeout=100)
         callers, _, _ = select.select([hub], [], [], 0)
     assert not callers
+
+
+def test_a_mistyped_folder_is_refused_in_plain_words(tmp_path):
+    with pytest.raises(Unusable, match="name a hub model or a folder"):
+        HubDetector(str(tmp_path / "no/such/folder"))

@@ -39,8 +39,8 @@ class Dino(nn.Module):
         super().__init__()
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        announce(name)
         try:
+            announce(name)
             self.model = transformers.Dinov2Model.from_pretrained(
                 nearest(name), use_safetensors=True
             )
