@@ -1,5 +1,8 @@
 """Padding, splitting and running out of memory, on a graph whose answer is known."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -62,6 +65,20 @@ def test_running_out_of_memory_halves_the_batch_and_is_counted(device, a_gigabyt
     np.testing.assert_array_equal(backend.fetch(*outputs), expected)
     (padded,) = backend.padded.values()
     assert (backend.status().out_of_memory, padded.sizes) == (1, [2, 4])
+
+
+def test_a_shortage_that_several_threads_meet_halves_the_batch_once():
+    backend, together = Adder("cpu"), threading.Barrier(5, timeout=30)
+
+    def work():
+        if backend.out_of_memory:
+            return "done"
+        together.wait()
+        raise torch.OutOfMemoryError
+
+    with ThreadPoolExecutor(5) as pool:
+        assert set(pool.map(backend._shrinking, [work] * 5)) == {"done"}
+    assert backend.status().out_of_memory == 1
 
 
 def test_memory_too_small_for_one_sample_is_an_error(device, a_gigabyte):
