@@ -26,6 +26,9 @@ class CloseUp(NamedTuple):
     height: float
     """Of its person."""
     features: Tensor
+    scores: Tensor
+    boxes: Tensor
+    """Both are the base head's."""
 
 
 class Rehearsal:
@@ -42,15 +45,17 @@ class Rehearsal:
             shown = height / (share := self.rng.uniform(*FILLED_SHARES))
             region = to_corners(np.array([x, y, shown * CLOSE_UP.width / CLOSE_UP.height, shown]))
             picture = torch.tensor(crop(view, region, CLOSE_UP)[None], device=self.base[0].device)
-            self.close_ups.append(CloseUp(share * CLOSE_UP.height, self.detector.features(picture)))
+            features = self.detector.features(picture)
+            logits, boxes = self.detector.read(features, *self.base)
+            self.close_ups.append(
+                CloseUp(share * CLOSE_UP.height, features, logits.sigmoid(), boxes)
+            )
 
     def loss(self, head: Layers, tallest_taught: float) -> Tensor | float:
         """On one close-up."""
-        if not (near := [e.features for e in self.close_ups if e.height > NEARER * tallest_taught]):
+        if not (near := [each for each in self.close_ups if each.height > NEARER * tallest_taught]):
             return 0
-        features = near[self.rng.integers(len(near))]
+        _, features, scores, base_boxes = near[self.rng.integers(len(near))]
         logits, boxes = self.detector.read(features, *head)
-        base_logits, base_boxes = self.detector.read(features, *self.base)
-        scores = base_logits.sigmoid()
         drift = (logits.sigmoid() - scores).square().sum()
         return box_loss(boxes, base_boxes, (scores * (scores > FOUND))[:, 0]) + SCORE_WEIGHT * drift
