@@ -37,7 +37,7 @@ class Line:
 
     def update(self, moment: Moment) -> Iterator[Event]:
         for walker in moment.walkers.values():
-            passage = self.passages[walker] = self.passages.get(walker) or Passage(walker.feet)
+            passage = self.passages.setdefault(walker, Passage(walker.feet))
             if step := crossing(self.ends, passage.feet, walker.feet):
                 passage.net, passage.crossed_seconds = passage.net + step, moment.seconds
             passage.feet = walker.feet
