@@ -85,7 +85,9 @@ class Site:
                     raise fault
             except Misplaced as fault:
                 raise BadInput(str(fault)) from None
-            self._adopt(wanted, edits_between(self.file, self.config, wanted, self.edits.value))
+            edits = edits_between(self.file, self.config, wanted, self.edits.value)
+            # Merging brings back a rule that was waiting for its zone.
+            self._adopt(merge(self.file, edits)[0], edits)
 
     def arm(self, rule: str, armed: bool) -> None:
         with self.editing() as fields:

@@ -3,7 +3,7 @@
 import json
 import re
 import shutil
-from datetime import time
+from datetime import UTC, datetime, time
 
 import pytest
 from hypothesis import given
@@ -170,7 +170,12 @@ BOMB = "a: &a [1,1,1,1,1,1,1,1,1]\n" + "".join(
         ("outputs:\n  mqtt: {host: x, password: hunter2}", "line 2: .* add user"),
         ("access:\n  hosts: ['svp.test:443']", "line 2: .* or port"),
         ("timezone:\xa0UTC\ncameras:", "no-break spaces"),
-        ("", "is empty"),
+        *((blank, "is empty") for blank in ("", "\n", "\ufeff", "# cameras:\n", "---\n")),
+        ("[]", "it must hold keys"),
+        ("state: ~nobody-here/state", "line 1: .* nobody's home folder"),
+        ("cameras:\n  a: {url: a.mp4, start: 202701020800}", "line 2: .* like 2027-01-02T"),
+        (EXAMPLE.replace("start: 06", "start: 24"), "line 20: .*start"),
+        ("outputs:\n  webhooks: {a: {url: 'http://me:1#hunter2@x/'}}", "line 2: .* percent-encode"),
         ("timezone: Mars/Olympus", "line 1: timezone"),
         ("timezone: Europe", "line 1: timezone"),
         ("access:\n  admin_tokens: [hunter2]", "line 2: .* 16 to 512"),
@@ -230,6 +235,12 @@ def test_the_apis_login_stays_with_its_host(start):
     assert door.source.location == "rtsp://127.0.0.1:3/"
 
 
+def test_the_apis_login_outlasts_a_new_path_in_the_file(start):
+    edit(start(door={"url": URL, "user": "me"}), "cameras", "door", "password", "pw")
+    door = start(door={"url": "rtsp://127.0.0.1:1/sub", "user": "me"}).config.cameras["door"]
+    assert door.source.location == "rtsp://me:pw@127.0.0.1:1/sub"
+
+
 def test_a_removed_camera_returns_only_with_a_new_address(start):
     edit(start(door=DOOR), "cameras", "door", None)
     assert not start(door=DOOR | {"password": "new", "max_fps": 1}).config.cameras
@@ -248,9 +259,58 @@ def test_edits_wait_for_their_camera(start):
 
 
 def test_an_edit_that_clashes_with_the_file_gives_way(start):
-    edit(start(door=DOOR), "cameras", "door", "zones", "x", SQUARE)
+    site = start(door=DOOR)
+    edit(site, "cameras", "door", "zones", {"x": SQUARE, "y": SQUARE})
+    edit(site, "cameras", "door", "redact", "people")
     door = start(door=DOOR | {"lines": {"x": SQUARE[:2]}}).config.cameras["door"]
-    assert (list(door.zones), list(door.lines)) == (["z"], ["x"])
+    assert (list(door.zones), list(door.lines), door.redact) == (["y"], ["x"], "people")
+
+
+def test_a_zone_may_take_a_lines_name(start):
+    door = {"url": URL, "lines": {"x": SQUARE[:2]}}
+    edit(start(door=door), "cameras", "door", {"url": URL, "zones": {"x": SQUARE}})
+    assert list(start(door=door).config.cameras["door"].zones) == ["x"]
+
+
+@pytest.mark.parametrize(("port", "login"), [(1, "me:pw@"), (2, "")])
+def test_a_camera_that_moves_into_the_file_keeps_what_the_file_leaves_out(start, port, login):
+    added = {"url": URL, "user": "me", "password": "pw", "redact": "people", "thumbnails": "clear"}
+    edit(start(), "cameras", "yard", added | {"zones": {"z": SQUARE}})
+    typed = {"url": f"rtsp://127.0.0.1:{port}/sub", "thumbnails": "blurred"}
+    for _ in range(2):
+        yard = start(yard=typed).config.cameras["yard"]
+        assert (yard.redact, yard.thumbnails, list(yard.zones)) == ("people", "blurred", ["z"])
+        assert yard.source.location == f"rtsp://{login}127.0.0.1:{port}/sub"
+
+
+def test_a_default_that_the_file_comes_to_write_wins(start):
+    start({"r": RULE}, door=DOOR).arm("r", False)
+    site = start({"r": RULE | {"armed": True}}, door=DOOR)
+    assert site.config.rules["r"].armed
+    site.arm("r", False)
+    assert not start({"r": RULE | {"armed": True}}, door=DOOR).config.rules["r"].armed
+
+
+def test_a_rule_that_was_left_out_returns_with_its_zone(start):
+    edit(start(door=DOOR), "cameras", "door", "zones", "z", None)
+    site = start({"r": RULE}, door=DOOR)
+    edit(site, "cameras", "door", "max_fps", 5)
+    assert not site.config.rules
+    edit(site, "cameras", "door", "zones", "z", SQUARE)
+    assert list(site.config.rules) == ["r"]
+
+
+def test_the_apis_camera_waits_while_the_file_has_its_name_in_another_case(start):
+    edit(start(), "cameras", "Gate", {"url": URL})
+    site = start(gate={"url": URL})
+    edit(site, "cameras", "gate", "max_fps", 5)
+    assert list(site.config.cameras) == ["gate"] and list(start().config.cameras) == ["Gate"]
+
+
+def test_the_command_lines_start_is_the_default_for_the_files_recordings(read, tmp_path):
+    read("cameras: {a: {url: a.mp4}, b: {url: b.mp4, start: 2020-01-01T00:00Z}}")
+    options = Options(config=tmp_path / "svp.yaml", start=datetime(2027, 1, 2, tzinfo=UTC))
+    assert [each.start.year for each in options.read().cameras.values()] == [2027, 2020]
 
 
 def test_an_edit_that_cannot_be_stored_is_not_made(start, tmp_path):

@@ -18,7 +18,7 @@ class Misplaced(ValueError):
     def __init__(self, key: Key, problem: str) -> None:
         where = ".".join(map(str, key)).encode(errors="replace").decode()
         super().__init__(" ".join(f"{where or 'the top level'}: {problem}".splitlines()))
-        self.key = key
+        self.key, self.problem = key, problem
 
 
 def nearest(word: str, choices: list[str]) -> str:

@@ -2,15 +2,17 @@
 
 import hashlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from typing import Any
+from urllib.parse import urlsplit
 
 import msgspec
 from pydantic import BaseModel, SecretStr
 
 from nodes.config.checks import Misplaced, loose_rules, validate
 from nodes.config.model import Config
+from stream.names import distinct
 from stream.source import parse_source
 
 log = logging.getLogger(__name__)
@@ -20,6 +22,7 @@ type Fields = dict[str, Any]
 type Key = tuple[str, ...]
 
 EDITABLE, LOGIN = ("cameras", "rules"), ("user", "password")
+NO_PLACES: Fields = {"zones": {}, "lines": {}}
 
 
 class Edit(msgspec.Struct, frozen=True):
@@ -28,6 +31,8 @@ class Edit(msgspec.Struct, frozen=True):
     """None removes the key."""
     replaces: str
     """A digest of what the file said there. Once it says something else, the edit is void."""
+    was_unwritten: bool = False
+    """Then it is void too once the file writes the key's default."""
 
 
 def plain(model: BaseModel, **options: Any) -> Fields:
@@ -37,7 +42,7 @@ def plain(model: BaseModel, **options: Any) -> Fields:
 def fields_of(config: Config) -> Fields:
     return {
         "cameras": {
-            name: {"zones": {}, "lines": {}} | plain(camera, exclude_defaults=True)
+            name: deepcopy(NO_PLACES) | plain(camera, exclude_defaults=True)
             for name, camera in config.cameras.items()
         },
         "rules": {name: plain(rule, exclude_defaults=True) for name, rule in config.rules.items()},
@@ -69,39 +74,87 @@ def move(camera: Fields, url: str) -> None:
 def merge(file: Config, edits: list[Edit]) -> tuple[Config, list[Edit]]:
     """The configuration that is to run, and the edits that the file has not overtaken."""
     fields = fields_of(file)
+    edits = [part for edit in edits for part in _parts(edit, file)]
     for edit in edits:
         if edit.key[::2] == ("cameras", "url") and edit.replaces == _digest(fields, edit.key):
             move(fields["cameras"][edit.key[1]], edit.value)
-    kept = []
-    for edit in edits:
-        is_waiting = len(edit.key) > 2 and _at(fields, edit.key[:2]) is None
-        if is_waiting or edit.replaces == _digest(fields, edit.key):
-            kept.append(edit)
-        else:
-            log.warning("%s changed in the file; the API's edit is dropped", ".".join(edit.key))
-    for edit in kept:
-        put(fields, edit.key, edit.value)
-    try:
-        config = with_fields(file, fields)
-    except Misplaced as fault:
-        if len(rest := [edit for edit in kept if edit.key[:2] != fault.key[:2]]) == len(kept):
-            raise
-        log.warning("%s; the API's edits to it are dropped", fault)
-        return merge(file, rest)
-    rules = dict(config.rules)
-    for loose in loose_rules(config):
-        log.warning("%s; the rule is left out", loose)
-        del rules[str(loose.key[1])]
-    return config.model_copy(update={"rules": rules}), kept
+    faults = {edit.key: "it changed in the file" for edit in edits if _is_void(edit, file, fields)}
+    # Removals go first, since a zone may have taken a line's name.
+    for edit in sorted(edits, key=lambda each: each.value is not None):
+        if edit.key not in faults and (fault := _apply(edit, fields)):
+            faults[edit.key] = fault
+    for key, fault in faults.items():
+        log.warning("%s: %s; the API's edit is dropped", ".".join(key), fault)
+    return _runnable(with_fields(file, fields)), [e for e in edits if e.key not in faults]
 
 
 def edits_between(file: Config, running: Config, wanted: Config, earlier: list[Edit]) -> list[Edit]:
-    """What turns `file` into `wanted`. Edits that wait for an absent camera or rule wait on."""
+    """What turns `file` into `wanted`. A camera or rule that is not running keeps its edits."""
     old, now, new = map(fields_of, (file, running, wanted))
     for name in old["cameras"].keys() & new["cameras"].keys():
         move(old["cameras"][name], new["cameras"][name]["url"])
-    waiting = [e for e in earlier if not any(_at(each, e.key[:2]) for each in (old, now, new))]
-    return waiting + [Edit(key, value, _digest(old, key)) for key, value in _differences(old, new)]
+
+    def runs(key: Key) -> bool:
+        return bool(_at(now, key[:2]) or _at(new, key[:2]))
+
+    return [edit for edit in earlier if not runs(edit.key)] + [
+        Edit(key, value, _digest(old, key), not _is_written(key, file))
+        for key, value in _differences(old, new)
+        if runs(key)
+    ]
+
+
+def _parts(edit: Edit, file: Config) -> list[Edit]:
+    """Once the file has a camera that the API added, each of its keys is an edit of its own."""
+    section, name, *inner = edit.key
+    if inner or edit.value is None or section != "cameras" or name not in file.cameras:
+        return [edit]
+    bare = NO_PLACES | {"url": edit.value["url"]}
+    return [
+        Edit(key, value, _digest({section: {name: bare}}, key), was_unwritten=True)
+        for key, value in _differences(bare, edit.value, edit.key)
+    ]
+
+
+def _is_void(edit: Edit, file: Config, fields: Fields) -> bool:
+    if len(edit.key) > 2 and _at(fields, edit.key[:2]) is None:
+        return False  # It waits for its camera or rule.
+    # A stored login may be bound to the whole of its URL.
+    is_same = edit.replaces in (_digest(fields, edit.key, part) for part in (_server, str))
+    return not is_same or (edit.was_unwritten and _is_written(edit.key, file))
+
+
+def _is_written(key: Key, file: Config) -> bool:
+    """Of a camera's or a rule's own keys, whose defaults a digest cannot tell from silence."""
+    owner = getattr(file, key[0]).get(key[1])
+    return len(key) == 3 and owner is not None and key[2] in owner.model_fields_set
+
+
+def _apply(edit: Edit, fields: Fields) -> str | None:
+    """Unless it clashes with the rest of its camera or rule, in which case this says how."""
+    section, name = edit.key[:2]
+    trial = {section: {name: deepcopy(fields[section][name])} if name in fields[section] else {}}
+    put(trial, edit.key, edit.value)
+    try:
+        validate(trial)
+    except Misplaced as fault:
+        return fault.problem
+    put(fields, edit.key, edit.value)
+    return None
+
+
+def _runnable(config: Config) -> Config:
+    """Without what has no place in it for now. The file's cameras come first."""
+    cameras, rules = dict(config.cameras), dict(config.rules)
+    for name, own in zip(config.cameras, distinct(list(cameras)), strict=True):
+        if name != own:
+            log.warning("cameras.%s: the file has that name in another case; it is left out", name)
+            del cameras[name]
+    config = config.model_copy(update={"cameras": cameras})
+    for loose in loose_rules(config):
+        log.warning("%s; the rule is left out", loose)
+        del rules[str(loose.key[1])]
+    return config.model_copy(update={"rules": rules})
 
 
 def _differences(old: Any, new: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:
@@ -118,11 +171,16 @@ def _at(fields: Any, key: Key) -> Any:
     return fields
 
 
-def _digest(fields: Fields, key: Key) -> str:
+def _server(url: str) -> object:
+    """Its scheme, login, host and port."""
+    return urlsplit(parse_source(url).location)[:2]
+
+
+def _digest(fields: Fields, key: Key, part_of: Callable[[str], object] = _server) -> str:
     said = _at(fields, key)
     match key:
         case ("cameras", _) if said:  # A removed camera does not come back for a new password.
             said = parse_source(said["url"]).label
-        case ("cameras", camera, name) if name in LOGIN:  # A login belongs to its URL.
-            said = [said, _at(fields, ("cameras", camera, "url"))]
+        case ("cameras", camera, name) if name in LOGIN:  # A login belongs to its server.
+            said = [said, part_of(fields["cameras"][camera]["url"])]
     return hashlib.sha256(msgspec.json.encode([key, said], order="sorted")).hexdigest()

@@ -61,10 +61,10 @@ def read_config(path: Path) -> Config:
             text = file.read(MAX_BYTES + 1)
         if len(text) > MAX_BYTES:
             raise BadInput(f"{path} is over {MAX_BYTES >> 20} MB, which no configuration needs")
-        if not text:
-            raise BadInput(f"{path} is empty, as after a failed copy; write {{}} if you mean it")
         root = yaml.compose(text, yaml.BaseLoader)
-        config = validate((root and document.plain(root)) or {}, path.parent)
+        if root is None or (fields := document.plain(root)) is None:
+            raise BadInput(f"{path} is empty, as after a failed copy; write {{}} if you mean it")
+        config = validate(fields, path.parent)
         for fault in loose_rules(config):
             raise fault
     except OSError as error:

@@ -44,7 +44,10 @@ def _check_name(name: str, info: ValidationInfo) -> str:
 
 
 def _beside_file(path: Path, info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("folder", ""), path.expanduser())
+    try:
+        return Path((info.context or {}).get("folder", ""), path.expanduser())
+    except RuntimeError:
+        raise ValueError(f"{path.parts[0]} is nobody's home folder; write the path out") from None
 
 
 def _is_file(url: str) -> bool:
@@ -82,9 +85,9 @@ def _check_web_url(url: str | SecretStr) -> str | SecretStr:
 def _check_address(url: SecretStr) -> SecretStr:
     with suppress(ValueError):  # Its text quotes the URL.
         address = urlsplit(url.get_secret_value())
-        if address.hostname and address.port != 0:
+        if address.hostname and address.port != 0 and "@" not in address.fragment:
             return url
-    raise ValueError("it has no valid host and port")
+    raise ValueError("it has no valid host and port; percent-encode any password in it")
 
 
 def _check_host(host: str) -> str:
@@ -113,6 +116,17 @@ def _check_curve_key(key: str | SecretStr) -> str | SecretStr:
     return key
 
 
+def _refuse_number(moment: Any) -> Any:
+    """Pydantic would take 202701020800 for Unix time."""
+    if re.fullmatch(r"[\d.+-]*\d{5}[\d.]*", str(moment)):
+        raise ValueError("write it like 2027-01-02T08:00:00Z")
+    return moment
+
+
+def _wrap_midnight(text: Any) -> Any:
+    return "00:00" if text == "24:00" else text
+
+
 def _check_local_time(moment: time) -> time:
     if moment.tzinfo:
         raise ValueError("write it without an offset, as in 18:00, and set timezone")
@@ -130,7 +144,6 @@ type Polygon = Annotated[list[Point], Field(min_length=3, max_length=200)]
 type Line = Annotated[tuple[Point, Point], AfterValidator(_check_line)]
 type LocalTime = Annotated[
     time,
-    BeforeValidator(lambda text: "00:00" if text == "24:00" else text),
     BeforeValidator(lambda text: f"0{text}" if re.match(r"\d:", str(text)) else text),
     AfterValidator(_check_local_time),
 ]
@@ -195,7 +208,7 @@ class Camera(Settings):
     """Replaces the URL's own password. It needs no encoding."""
     loop: bool = False
     """Play a file for ever at its own pace, as a camera."""
-    start: AwareDatetime | None = None
+    start: Annotated[AwareDatetime, BeforeValidator(_refuse_number)] | None = None
     """When a file's first frame was shot, with a UTC offset."""
 
     @property
@@ -239,7 +252,7 @@ class Hours(Section):
     """The days on which the span starts."""
     start: LocalTime = time(0)
     """Local time, such as 18:00."""
-    end: LocalTime = time(0)
+    end: Annotated[LocalTime, BeforeValidator(_wrap_midnight)] = time(0)
     """If it is not after the start, the span ends on the next day."""
 
 

@@ -52,8 +52,12 @@ class Options:
             raise BadInput(str(error).replace("access.admin_tokens.0", TOKEN_VARIABLE)) from None
         admins = config.access.admin_tokens + added.access.admin_tokens
         access = config.access.model_copy(update={"admin_tokens": admins})
+        files = {
+            name: each.model_copy(update={"start": each.start or self.start})
+            for name, each in config.files.items()
+        }
         return config.model_copy(
-            update={"cameras": config.cameras | added.cameras, "access": access}
+            update={"cameras": config.cameras | files | added.cameras, "access": access}
         )
 
     def settled(self, config: Config) -> Options:
