@@ -70,6 +70,9 @@ def _parse_url(scheme: str, rest: str, user: str | None, password: str | None) -
     login, address = _split_login(rest)
     if address is None or not 0 < int(address["port"] or 1) < 65536:
         raise BadInput(f"the {scheme}:// URL has no valid host and port; {_EXAMPLE}")
+    if re.search(r"/.*\?.*=", login):  # Else a query's last word could be sent the password.
+        cure = "percent-encode the password, and write a query's @ as %40"
+        raise BadInput(f"the {scheme}:// URL can be read in two ways; {cure}")
     its_user, _, its_password = map(unquote, login.partition(":"))
     user, password = user or its_user, password or its_password
     login = f"{quote(user, safe='')}:{quote(password, safe='')}@" if user or password else ""

@@ -88,7 +88,9 @@ def test_awkward_names_work_in_every_route(web, name):
     assert (settings["zones"], settings["lines"]) == ({name: SQUARE}, {name + "!": LINE})
     assert (settings["ignore"], settings["redact"]) == ([SQUARE], "heads")
     rule = {"camera": name, "event": "enter", "place": name}
-    assert web("PUT", path("rules", name), rule).json["name"] == name
+    reply = web("PUT", path("rules", name), rule).json
+    assert reply["name"] == name and web("PUT", path("rules", name), reply).json == reply
+    assert "renamed" in web("PUT", path("rules", "other"), reply).json["error"]
     for frame in range(60):
         web.tell(person_at(name, frame, 5 + frame * 1.3))
     assert web("GET", "/api/counts").json[name]["zones"] == {name: 1}

@@ -201,6 +201,15 @@ def test_search_by_colour_and_time_says_what_it_could_not_know(browser, service)
         expect(page.get_by_text("No sightings")).to_be_visible()
 
 
+def test_an_address_keeps_times_that_only_the_service_can_read(page, service):
+    times = urlencode({"since": "2001-01-01", "until": "yesterday"})
+    with page.expect_request(lambda request: "api/sightings?" in request.url) as asked:
+        page.goto(f"#search?{times}")
+    assert times in asked.value.url
+    chosen = page.get_by_role("combobox", name="Time").locator(":checked")
+    expect(chosen).to_have_text("Since 2001-01-01 until yesterday")
+
+
 def test_a_zone_and_its_rule_are_made_and_deleted_by_keyboard_alone(page, service):
     zone, rule = f"{NASTY} bay", f"{NASTY} no vest"
     page.goto("")

@@ -122,6 +122,7 @@ def oslo(monkeypatch):
         ("now", "2026-05-01T12:00"),
         ("Yesterday", "2026-04-29T22:00"),
         ("8:15", "2026-05-01T06:15"),
+        ("24:00", "2026-05-01T22:00"),
         ("2026-01-02", "2026-01-01T23:00"),
         ("2026-01-02 08:00", "2026-01-02T07:00"),
         ("2026-01-02T08:00Z", "2026-01-02T08:00"),
@@ -130,6 +131,12 @@ def oslo(monkeypatch):
 )
 def test_times_as_people_type_them(oslo, text, utc):
     assert parse_time(text, NOON) == datetime.fromisoformat(utc + "Z")
+
+
+@pytest.mark.parametrize("text", ["6M", "1y 6 M", "02:00-03:00", "2027-01-02+01:00", "2027010208"])
+def test_a_time_that_could_be_misread_is_refused(text):
+    with pytest.raises(ValueError, match=r"is not a time|minutes or months"):
+        parse_time(text, NOON)
 
 
 def test_until_a_day_includes_the_day(oslo):
@@ -142,7 +149,7 @@ def test_any_text_is_a_time_or_is_refused(text):
     try:
         assert parse_time(text, NOON).tzinfo is UTC
     except ValueError as error:
-        assert "is not a time" in str(error)
+        assert re.search("is not a time|minutes or months", str(error))
 
 
 def test_notes_explain_an_empty_answer(state):
@@ -294,6 +301,7 @@ def test_the_commands_hold_export_and_delete(state, tmp_path):
 
     out = tmp_path / "case.zip"
     assert run("hold", "--upper", "red").stdout == "Held 2 sightings.\n"
+    assert "did you mean 'door'?" in run("hold", "--camera", "dor").stderr
     assert run("release", 4).stdout == "Released 1 sighting.\n"
     assert run("export", "--held", "--out", out).returncode == 0
     assert "add --overwrite" in run("export", "--out", out).stderr
@@ -304,7 +312,7 @@ def test_the_commands_hold_export_and_delete(state, tmp_path):
     assert out.stat().st_mode & 0o777 == 0o600
     assert "Deleted 3 sightings.\nKept 1 sighting" in run("delete", "--all", "--yes").stdout
     actions = [json.loads(line)["action"] for line in run("audit").stdout.splitlines()]
-    assert actions == ["hold", "release", "export", "delete"]
+    assert actions == ["hold", "hold", "release", "export", "delete"]
 
 
 def test_help_loads_nothing_heavy():

@@ -1,5 +1,6 @@
 """What users type as a source or a name, and the clocks that repair what cameras send."""
 
+import re
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -17,7 +18,7 @@ from stream.names import distinct, escaped
 from stream.source import parse_source, split_name
 
 typed = st.text("abcXYZ019@:/#?= é%", min_size=1, max_size=12).filter(
-    lambda text: unquote(text) == text
+    lambda text: unquote(text) == text and not re.search(r"/.*\?.*=", text)
 )
 hosts = st.sampled_from(["10.0.0.5", "cam.example:8554", "camera", "[::1]:554"])
 
@@ -60,6 +61,8 @@ def test_an_at_sign_in_the_path_is_no_login():
         "ftp://a:hunter2@h",
         "a:hunter2@h/x",
         "10.0.0.5/flv?password=hunter2",
+        "rtsp://a:hunter2@camera/live?user=me@example.org",
+        "http://nvr.example/stream?src=rtsp://a:hunter2@10.0.0.5/live",
     ],
 )
 def test_a_malformed_url_is_refused_without_being_repeated(text):

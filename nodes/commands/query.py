@@ -41,5 +41,5 @@ def read_query(options: Mapping[str, Any], **defaults: Any) -> Query:
             cure = nearest(given[name].lower(), list(COLOURS))
             raise BadInput(f"--{name}: {given[name]!r} is not one of the colours; {cure}")
         case []:
-            raise BadInput("--since is later than --until; swap them")
+            raise BadInput("--since is later than --until; swap them, or give each its date")
     raise BadInput(f"--{fault}")

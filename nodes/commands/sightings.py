@@ -8,8 +8,9 @@ from typing import Any
 from nodes.commands.consent import ask_to_erase
 from nodes.commands.private import private_file
 from nodes.commands.query import open_store, read_query, who
-from nodes.sightings.notes import counted
-from nodes.sightings.store import Selection
+from nodes.sightings.notes import counted, misspelt
+from nodes.sightings.query import Query
+from nodes.sightings.store import Selection, Store
 from stream.errors import BadInput
 
 
@@ -25,19 +26,27 @@ def selection(
     return ids or query
 
 
+def _open(state: Path | None, chosen: Selection) -> Store:
+    """A misspelt name must not pass for one with nothing to hold or delete."""
+    store = open_store(state)
+    for note in misspelt(chosen, store.names()) if isinstance(chosen, Query) else ():
+        print(note, file=sys.stderr)
+    return store
+
+
 def hold(state: Path | None, chosen: Selection, *, held: bool) -> None:
-    count = open_store(state).hold(chosen, who(), held=held)
+    count = _open(state, chosen).hold(chosen, who(), held=held)
     print(f"{'Held' if held else 'Released'} {counted(count)}.")
 
 
 def export(state: Path | None, chosen: Selection, out: Path, *, overwrite: bool) -> None:
     with private_file(out, overwrite=overwrite) as file:
-        count = open_store(state).export(chosen, file, who())
+        count = _open(state, chosen).export(chosen, file, who())
     print(f"Exported {counted(count)} to {out}.")
 
 
 def delete(state: Path | None, chosen: Selection, *, ask: bool) -> None:
-    store = open_store(state)
+    store = _open(state, chosen)
     if ask and (count := store.count(chosen)):
         ask_to_erase(f"up to {counted(count)} for good")
     done = store.delete(chosen, who(), everything=True)

@@ -20,7 +20,7 @@ def notes_on(
         yield f"{answer.unknown:,} with an unknown colour."
     if untimed:
         yield f"{untimed:,} left out for having no time; give svp run a file's --start."
-    yield from _misspelt(query, names)
+    yield from misspelt(query, names)
     for outage in answer.outages[:OUTAGES_TOLD]:
         camera = printable(outage.camera) if outage.camera else "any camera"
         times = f"from {local(outage.time)} to {local(outage.end_time)}"
@@ -33,7 +33,7 @@ def counted(number: int) -> str:
     return f"{number:,} sighting{'' if number == 1 else 's'}"
 
 
-def _misspelt(query: Query, names: dict[str, list[str]]) -> Iterator[str]:
+def misspelt(query: Query, names: dict[str, list[str]]) -> Iterator[str]:
     cameras = [camera for camera in names if query.camera in (None, camera)]
     zones = sorted({zone for camera in cameras for zone in names[camera]})
     if query.camera and not cameras:

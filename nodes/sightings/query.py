@@ -58,7 +58,7 @@ class Query(Section):
     @model_validator(mode="after")
     def _check_order(self) -> Self:
         if self.since and self.until and self.since.timestamp() > self.until.timestamp():
-            raise ValueError("since is later than until; swap them")
+            raise ValueError("since is later than until; swap them, or give each its date")
         return self
 
 

@@ -16,12 +16,17 @@ UNIT_SECONDS = {
     for name in names.split()
 }
 AMOUNT = re.compile(r"(\d+(?:\.\d+)?) ?([a-z]+) ?")
+CLOCK = re.compile(r"(\d\d?)(:[\d:.]+z?)")
+DAY = re.compile(r"\d{4}-?\d\d-?\d\d")
+MOMENT = re.compile(DAY.pattern + "[t ].+")
 MAX_LETTERS = 50
 
 
 def parse_time(text: str, now: datetime, *, end_of_day: bool = False) -> datetime:
     """In UTC. Without an offset it is this machine's time. A bare day is its start, or its end."""
     if len(text) <= MAX_LETTERS:
+        if re.search(r"\d ?M(?![A-Za-z])", text):
+            raise ValueError(f"in {text!r}, M may be minutes or months; write m, or days as in 90d")
         with suppress(ValueError, KeyError, OverflowError):
             moment = _parse(text.strip().lower(), now)
             if not isinstance(moment, datetime):
@@ -40,10 +45,11 @@ def _parse(text: str, now: datetime) -> date:
     if ago and not AMOUNT.sub("", ago):
         seconds = sum(float(number) * UNIT_SECONDS[unit] for number, unit in AMOUNT.findall(ago))
         return now - timedelta(seconds=seconds)
-    if re.match(r"\d\d?:", text):
-        clock = "0" + text if text[1] == ":" else text
-        return datetime.combine(today, time.fromisoformat(clock.upper()))
-    try:
+    # The library alone would read 02:00-03:00 as an offset, and 2027010208 as a day.
+    if clock := CLOCK.fullmatch(text):
+        return datetime.fromisoformat(f"{today}T{clock[1]:0>2}{clock[2].upper()}")
+    if DAY.fullmatch(text):
         return date.fromisoformat(text)
-    except ValueError:
+    if MOMENT.fullmatch(text):
         return datetime.fromisoformat(text.upper())
+    raise ValueError(text)

@@ -7,12 +7,18 @@ from nodes.config.model import Name, Rule
 from nodes.events.event import Counts, Event
 from nodes.web.routes import Routes, find
 from nodes.web.service import Service
+from stream.errors import BadInput
 
 routes = Routes()
 
 
 class NamedRule(Rule):
     name: str
+
+
+class NewRule(Rule):
+    name: str | None = None
+    """So that a reply can be sent back. It must be the one in the address."""
 
 
 @routes.add("GET", "/api/rules", "view")
@@ -22,11 +28,13 @@ def list_rules(service: Service) -> list[NamedRule]:
 
 
 @routes.add("PUT", "/api/rules/{rule}", "admin")
-def put_rule(service: Service, rule: Name, body: Rule) -> NamedRule:
+def put_rule(service: Service, rule: Name, body: NewRule) -> NamedRule:
     """Add or replace a rule."""
+    if body.name not in (None, rule):
+        raise BadInput("a rule cannot be renamed; add it under the new name, and remove the old")
     with service.site.editing() as fields:
-        fields["rules"][rule] = plain(body)
-    return NamedRule(name=rule, **dict(body))
+        fields["rules"][rule] = keys = plain(body, exclude={"name"})
+    return NamedRule(name=rule, **keys)
 
 
 @routes.add("DELETE", "/api/rules/{rule}", "admin")

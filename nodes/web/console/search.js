@@ -7,6 +7,7 @@ import { capitalised, counted, duration, outfit, when } from "./words.js";
 
 const PAGE_SIZE = 60;
 const MAX_DOWNLOAD = 1000;
+const WHOLE_MINUTE = /^\d{4}-\d\d-\d\dT\d\d:\d\d(:00(\.0+)?)?(Z|[+-]\d\d:\d\d)$/;
 const PERIODS = new Map([
   ["", "Any time"],
   ["15m", "Last 15 minutes"],
@@ -19,10 +20,11 @@ export default async function search(page) {
   const cameras = await get(route`cameras`);
   const [summary, tools] = [el("p.muted", { role: "status" }), el("div.tools")];
   const results = el("div.stack");
+  const given = Object.fromEntries(page.params);
   let latest;
 
   async function run() {
-    const query = (latest = queryOf(form));
+    const query = (latest = queryOf(form, given));
     history.replaceState(null, "", link("search", query));
     results.ariaBusy = "true";
     const answer = await find(query, 0).catch((error) => error);
@@ -48,7 +50,7 @@ export default async function search(page) {
   const form = el(
     "form.stack",
     { role: "search", onsubmit, onchange: run },
-    filters(page, cameras),
+    filters(given, page.status, cameras),
   );
   run();
   return [heading("Search", summary, tools), el("div.finder", el("div.panel", form), results)];
@@ -57,15 +59,17 @@ export default async function search(page) {
 const find = (query, offset) =>
   get(`${route`sightings`}?${new URLSearchParams({ ...query, limit: PAGE_SIZE, offset })}`);
 
-function queryOf(form) {
+function queryOf(form, given) {
   const { period, since, until, ...rest } = valuesOf(form);
   const utc = (local) => local && new Date(local).toISOString();
-  const times = period === "between" ? { since: utc(since), until: utc(until) } : { since: period };
+  const times = {
+    between: { since: utc(since), until: utc(until) },
+    given: { since: given.since, until: given.until },
+  }[period] ?? { since: period };
   return Object.fromEntries(Object.entries({ ...rest, ...times }).filter(([, value]) => value));
 }
 
-function filters({ params, status }, cameras) {
-  const given = Object.fromEntries(params);
+function filters(given, status, cameras) {
   return [
     swatches("Top", "upper", status.colours, given.upper),
     swatches("Lower", "lower", status.colours, given.lower),
@@ -124,10 +128,12 @@ function placeFields(given, cameras) {
 }
 
 function timeFields({ since = "", until = "" }, neighbour) {
-  // An address may hold any time that the API takes, such as 2h or yesterday.
-  const isOther = !PERIODS.has(since) && !/^\d{4}-/.test(since);
-  const periods = new Map([...PERIODS, ...(isOther ? [[since, `Since ${since}`]] : [])]);
-  const chosen = periods.has(since) && !until ? since : "between";
+  // An address may hold any time that the API takes, such as 2h or a day in the service's zone.
+  const fits = (time) => !time || WHOLE_MINUTE.test(time);
+  const spelt = capitalised([since && `since ${since}`, until && `until ${until}`].join(" ").trim());
+  const isPeriod = PERIODS.has(since) && !until;
+  const chosen = isPeriod ? since : fits(since) && fits(until) ? "between" : "given";
+  const periods = [...PERIODS, ...(chosen === "given" ? [[chosen, spelt]] : [])];
   const moment = (name, iso) => input(name, localTime(new Date(iso)), { type: "datetime-local" });
   const range = el(
     "div.stack",
