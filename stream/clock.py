@@ -13,9 +13,11 @@ SPARE_SHARE, SLACK_SECONDS = 0.5, 0.25
 class MediaClock:
     """One rising time, out of timestamps that may be missing, repeat or go backwards."""
 
-    def __init__(self, after_seconds: float | None = None) -> None:
+    def __init__(
+        self, after_seconds: float | None = None, max_jump_seconds: float = MAX_JUMP_SECONDS
+    ) -> None:
         """It starts at 0, or goes on from where an earlier clock left off."""
-        self.step_seconds = 1 / 25
+        self.step_seconds, self.max_jump_seconds = 1 / 25, max_jump_seconds
         self.seconds = after_seconds
         self.last_stamp: float | None = None
 
@@ -31,7 +33,7 @@ class MediaClock:
         step = self.step_seconds
         if stamp is not None and self.last_stamp is not None:
             measured = stamp - self.last_stamp
-            if 1e-4 < measured < MAX_JUMP_SECONDS:
+            if 1e-4 < measured < self.max_jump_seconds:
                 step = measured
                 self.step_seconds = measured if measured <= 1 else self.step_seconds
         self.last_stamp = stamp

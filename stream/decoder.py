@@ -8,14 +8,17 @@ import av
 from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
 from av.stream import Disposition
+from av.video.reformatter import ColorPrimaries, Colorspace, ColorTrc, VideoReformatter
 
 from stream.errors import Failure
-from stream.image import Image
+from stream.image import UNCONVERTIBLE, Image
 
 type Packet = av.Packet[Any]
 
 MAX_PIXELS = 8192 * 8192
 TOO_LARGE = f"it has over {MAX_PIXELS:,} pixels; shrink it"
+HDR = ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67
+"""PQ and HLG."""
 
 DEMUXING = {
     # PyAV has FFmpeg make up missing timestamps, which come out in the wrong order with B-frames.
@@ -57,6 +60,8 @@ class Decoder:
         codec.thread_count, codec.thread_type = threads, "AUTO"
         # The others wait for a key frame by themselves. This one paints over a grey picture.
         self.has_begun = codec.name != "mpeg4"
+        self.tone_mapper = VideoReformatter()
+        """It keeps a table that takes two seconds to make, until it is given another job."""
 
     @property
     def declared_fps(self) -> float:
@@ -84,7 +89,22 @@ class Decoder:
         """The container's word on the pixels' shape holds only at the size that it was said of."""
         is_as_declared = (frame.height, frame.width) == self.declared_size
         aspect = (self.declared_aspect if is_as_declared else self.codec.sample_aspect_ratio) or 1
-        return Image(frame, float(aspect) if 0.25 <= aspect <= 4 else 1)
+        shown = self._tone_mapped(frame) if frame.color_trc in HDR else frame
+        return Image(shown, float(aspect) if 0.25 <= aspect <= 4 else 1)
+
+    def _tone_mapped(self, frame: av.VideoFrame) -> av.VideoFrame:
+        """Else its colours are pale, and red is named pink or brown."""
+        try:
+            return self.tone_mapper.reformat(
+                frame,
+                format="yuv420p",
+                dst_colorspace=Colorspace.ITU709,
+                dst_color_trc=ColorTrc.BT709,
+                dst_color_primaries=ColorPrimaries.BT709,
+                threads=self.codec.thread_count,
+            )
+        except OSError as error:
+            raise Failure(UNCONVERTIBLE) from error
 
 
 def _video_stream(container: InputContainer) -> av.VideoStream:

@@ -1,5 +1,6 @@
 """A frame's pixels as a player would show them: upright, and square."""
 
+import struct
 from functools import cache, cached_property
 from typing import Any
 
@@ -16,6 +17,8 @@ PLANAR = {f"yuv{j}{chroma}p" for j in ("", "j") for chroma in (420, 422, 444)}
 BT601, BT709 = (0.299, 0.114), (0.2126, 0.0722)
 LUMA_SHARES = {1: BT709, 2: BT601, 5: BT601, 6: BT601}
 """Red's and blue's, by FFmpeg's number of a colour space. It takes an unnamed one for BT.601."""
+
+UNCONVERTIBLE = "its colour format cannot be converted; encode it as BT.709"
 
 
 @cache
@@ -38,6 +41,7 @@ class Image:
 
     def __init__(self, decoded: av.VideoFrame, pixel_aspect: float = 1) -> None:
         self.decoded, self.turns = decoded, round(decoded.rotation / 90) % 4
+        self.is_mirrored = _is_mirrored(decoded)
         self.on_gpu = decoded.format.name == "cuda"
         self.stored_size = height, width = decoded.height, round(decoded.width * pixel_aspect)
         self.size = (width, height) if self.turns % 2 else (height, width)
@@ -58,7 +62,8 @@ class Image:
         if frame.colorspace not in LUMA_SHARES:
             return False
         if self.on_gpu:
-            return bool(frame.sw_format and frame.sw_format.name == "nv12") and not self.turns
+            is_nv12 = bool(frame.sw_format and frame.sw_format.name == "nv12")
+            return is_nv12 and not (self.turns or self.is_mirrored)
         return frame.format.name in PLANAR and frame.planes[0].line_size > 0
 
     def _converted(self, pixels: str, width: int) -> av.VideoFrame:
@@ -72,10 +77,20 @@ class Image:
                 threads=1,
             )
         except OSError as error:
-            raise Failure("its colour format cannot be converted; encode it as BT.709") from error
+            raise Failure(UNCONVERTIBLE) from error
 
     def _upright(self, stored: NDArray[Any]) -> Pixels:
-        return np.rot90(stored, self.turns).copy() if self.turns else stored
+        if not (self.turns or self.is_mirrored):
+            return stored
+        return np.rot90(stored[::-1] if self.is_mirrored else stored, self.turns).copy()
+
+
+def _is_mirrored(frame: av.VideoFrame) -> bool:
+    """Then its `rotation` is what is left to do once its rows are reversed."""
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return False
+    a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
+    return bool(a * d < b * c)
 
 
 def _array(plane: Any) -> Pixels:

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import av
 from av.container import InputContainer
+from av.format import Flags
 
-from stream.clock import MediaClock
+from stream.clock import MAX_JUMP_SECONDS, MediaClock
 from stream.decoder import DEMUXING, Decoder, NoVideo, Packet, gpu_decoder
 from stream.errors import BadInput, Failure
 from stream.frames import Frame
@@ -20,6 +21,8 @@ log = logging.getLogger(__name__)
 
 MISSING_SECONDS = 1.0
 """A file that ends this long before its header says has been cut short."""
+MAX_GAP_SECONDS = 31 * 86_400
+"""A recording that is triggered by motion, or a time-lapse, has long ones between its frames."""
 HELD_PACKETS = 16
 """The most that a decoder holds back to put pictures in order."""
 
@@ -52,7 +55,7 @@ def read_recording(
             decoder = Decoder(container, threads)
         except (av.FFmpegError, OSError, NoVideo, Failure) as error:
             raise BadInput(f"cannot read {path}: {_cause(path, error)}") from error
-        clock = MediaClock()
+        clock = MediaClock(max_jump_seconds=_max_jump_seconds(container))
         clock.restart(decoder.declared_fps)
         asked = time.monotonic()
         for decoded in decode(decoder, damage):
@@ -78,7 +81,13 @@ def read_recording(
             f"cannot read {path}: no frame of it can be decoded; check that a player shows it"
         )
     if damage:
-        raise Failure(f"{path} {damage[0]}; the results of its {number} readable frames are kept")
+        raise Failure(f"{path} {damage[0]}; {number} of its frames are readable")
+
+
+def _max_jump_seconds(container: InputContainer) -> float:
+    """The stamps of a TS or an MPEG-PS may jump where two were joined. Others' gaps are real."""
+    may_jump = Flags.ts_discont in Flags(container.format.flags)
+    return MAX_JUMP_SECONDS if may_jump else MAX_GAP_SECONDS
 
 
 def _cause(path: Path, error: Exception) -> str:
@@ -105,7 +114,8 @@ def decode(decoder: Decoder, damage: list[str]) -> Iterator[av.VideoFrame]:
                 frames, failed = decoder.decode(packet), False
             except av.FFmpegError:
                 frames, failed = [], True
-            blanks = 0 if frames else blanks + 1
+            # A trimmed MP4 keeps the packets that it no longer shows.
+            blanks = 0 if frames else blanks + (not packet.is_discard)
             # A recording may start between key frames, which is no damage.
             if count and not damage and (failed or blanks > HELD_PACKETS):
                 damage.append(f"is damaged after frame {count - 1}")

@@ -11,6 +11,8 @@ from av.video.reformatter import Colorspace
 from stream.image import Pixels
 
 TICKS_PER_SECOND = 90_000
+MAX_STEP_SECONDS = 3600
+"""MP4 has 32 bits for a frame's length in ticks, so a longer gap is cut to this."""
 
 
 class VideoWriter:
@@ -38,6 +40,8 @@ class VideoWriter:
         # Ten times as fast as FFmpeg's own conversion.
         planes = np.asarray(cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420), np.uint8)
         frame = av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
+        late_seconds = seconds - self.start_seconds - self.last_pts / TICKS_PER_SECOND
+        self.start_seconds += max(late_seconds - MAX_STEP_SECONDS, 0)
         pts = max(round((seconds - self.start_seconds) * TICKS_PER_SECOND), self.last_pts + 1)
         frame.pts, frame.time_base, self.last_pts = pts, Fraction(1, TICKS_PER_SECOND), pts
         self.can_flush = False  # A file whose header could not be written takes nothing more.

@@ -3,7 +3,7 @@
 import io
 import random
 import threading
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import av
 import cv2
@@ -16,6 +16,7 @@ from stream.live import LiveReader
 from stream.pictures import read_picture
 from stream.recording import read_recording
 from stream.source import parse_source
+from stream.video import VideoWriter
 from tests import rig
 from tests.faults_rig import http_camera
 
@@ -47,12 +48,6 @@ def assert_alike(found, expected, levels=4):
         ("flash.flv", "libx264", "yuv420p", {}),
         ("old.asf", "mpeg4", "yuv420p", {"qmax": "3"}),
         ("screen.avi", "rawvideo", "bgr24", {}),
-        (
-            "hdr.mov",
-            "libx264",
-            "yuv420p10le",
-            {"color_trc": "arib-std-b67", "color_primaries": "bt2020"},
-        ),
         ("vp9.webm", "libvpx-vp9", "yuv420p", {"crf": "16", "b": "0", "deadline": "realtime"}),
         ("motion.avi", "mjpeg", "yuvj420p", {"qmax": "3"}),
     ],
@@ -65,13 +60,43 @@ def test_codecs_and_containers(tmp_path, name, codec, pixels, options):
     assert [frame.pts_seconds for frame in frames] == pytest.approx(np.arange(6) / 10, abs=0.002)
 
 
-@pytest.mark.parametrize("turns", [1, 2, 3])
-def test_a_rotation_tag_is_obeyed(tmp_path, turns):
-    stored = [np.rot90(picture, -turns).copy() for picture in pictures()]
+def hlg(light):
+    scene = 0.265 * light ** (1 / 1.2)
+    bright = 0.17883277 * np.log(np.maximum(12 * scene - 0.28466892, 1e-9)) + 0.55991073
+    return np.where(scene <= 1 / 12, np.sqrt(3 * scene), bright)
+
+
+def pq(light):
+    level = (light * 203 / 10_000) ** 0.1593017578125
+    return ((0.8359375 + 18.8515625 * level) / (1 + 18.6875 * level)) ** 78.84375
+
+
+@pytest.mark.parametrize(("name", "curve"), [("arib-std-b67", hlg), ("smpte2084", pq)])
+def test_hdr_keeps_its_colours_and_its_rotation(tmp_path, name, curve):
+    """The curves are those of BT.2100, with white at 203 nits."""
+    red = np.full((32, 64, 3), (190, 30, 40), np.uint8)
+    to_bt2020 = [[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.088, 0.8956]]
+    stored = (255 * curve((red / 255) ** 2.4 @ np.transpose(to_bt2020))).astype(np.uint8)
+    path = rig.write_clip(
+        tmp_path / "phone.mov",
+        [stored] * 2,
+        pixels="yuv420p10le",
+        options={"color_trc": name, "color_primaries": "bt2020"},
+        prepare=lambda stream: stream.set_display_rotation(90),
+    )
+    unmapped_error = np.abs(np.subtract(stored, red, dtype=int)).mean()
+    assert_alike(next(read_recording(path)).picture, np.rot90(red), 0.6 * unmapped_error)
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("turns", range(4))
+def test_a_rotation_or_mirror_tag_is_obeyed(tmp_path, turns, mirrored):
+    unmirrored = [picture[:, ::-1] if mirrored else picture for picture in pictures()]
+    stored = [np.rot90(picture, -turns).copy() for picture in unmirrored]
     path = rig.write_clip(
         tmp_path / "phone.mp4",
         stored,
-        prepare=lambda stream: stream.set_display_rotation(90 * turns),
+        prepare=lambda stream: stream.set_display_rotation(90 * turns, hflip=mirrored),
     )
     assert_alike(next(read_recording(path)).picture, pictures()[0])
 
@@ -119,6 +144,12 @@ def test_a_recording_cut_short_gives_what_it_has_and_says_so(tmp_path, suffix):
         ("wrap.ts", {"retime": lambda t: t + (2**33 - 27_000) / 90_000}, lambda t: t),
         ("variable.mkv", {"retime": lambda t: 10 * t**2}, lambda t: 10 * t**2),
         ("time-lapse.mp4", {"retime": lambda t: 100 * t}, lambda t: 100 * t),
+        (
+            "on-motion.mkv",
+            {"retime": lambda t: t + 900 * (t > 0.25)},
+            lambda t: t + 900 * (t > 0.25),
+        ),
+        ("spliced.ts", {"retime": lambda t: t + 900 * (t > 0.25)}, lambda t: t),
     ],
 )
 def test_timestamps(tmp_path, name, options, seconds):
@@ -141,6 +172,26 @@ def test_a_recording_that_begins_mid_way_starts_at_its_first_key_frame(tmp_path,
     )
     frames = read_recording(rig.remux(whole, tmp_path / "part.ts", skip=2))
     assert_alike([frame.picture for frame in frames], rig.demo_pictures()[5:9])
+
+
+def test_a_trimmed_mp4_is_whole(tmp_path):
+    """A lossless trim shortens the edit list, and leaves the packets."""
+    small = [each[:64, :64].copy() for each in rig.demo_pictures()] * 4
+    path = rig.write_clip(tmp_path / "a.mp4", small, options={"g": "250"})
+    data = bytearray(path.read_bytes())
+    for box, offset in ((b"elst", 12), (b"mvhd", 20), (b"tkhd", 24)):
+        at = data.index(box) + offset
+        data[at : at + 4] = (int.from_bytes(data[at : at + 4]) // 4).to_bytes(4)
+    path.write_bytes(data)
+    assert len(list(read_recording(path))) == len(small) // 4
+
+
+def test_an_overlay_outlasts_a_gap_of_days(tmp_path):
+    with closing(VideoWriter(tmp_path / "a.mp4", fragmented=False)) as writer:
+        for seconds in (0, 1, 200_000, 200_001):
+            writer.write(pictures()[0], seconds)
+    times = [frame.pts_seconds for frame in read_recording(tmp_path / "a.mp4")]
+    assert times == pytest.approx([0, 1, 3601, 3602])
 
 
 def joined(path, *parts):
