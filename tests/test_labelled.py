@@ -1,5 +1,6 @@
 """Labels as editors and tools save them give the same classes, or a message that names the file."""
 
+import json
 import shutil
 import zipfile
 
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from engines.arrays import Size
-from engines.parts import PALETTE, Part
+from engines.parts import NAMES, PALETTE, Part
 from engines.training.allowed import ANYTHING, BACKGROUND, PERSON
 from nodes.labelled.folders import open_labelled
 from nodes.labelled.label import Label
@@ -172,3 +173,53 @@ def test_a_zip_that_would_fill_the_disk_is_refused_unopened(tmp_path, door):
         archive.infolist()[0].file_size = 5 * 10**9
     with pytest.raises(BadInput, match=r"huge\.zip holds over 4 GB"):
         read(door, tmp_path / "huge.zip")
+
+
+def test_a_stray_colour_does_not_turn_a_renumbered_palette_into_ids(tmp_path):
+    (tmp_path / "classes.json").write_text(json.dumps(NAMES))
+    places = 12 - IDS
+    places[3, 5] = 13
+    write_labels(tmp_path / "a.png", places, np.vstack([PALETTE[::-1], np.uint8([1, 2, 3])]))
+    with pytest.raises(BadInput, match="x 5, y 3, the colour #010203"):
+        Label(tmp_path / "a.png").read(SIZE)
+
+
+def test_black_and_white_masks_of_stills_are_not_passed_over(tmp_path):
+    save(tmp_path / "images/a.png", GREY)
+    save(tmp_path / "masks/a.png", IDS * np.uint8(0))
+    assert read(tmp_path)
+    save(tmp_path / "masks/a.png", (IDS > 0) * np.uint8(255))
+    with pytest.raises(BadInput, match="add --silhouettes"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("folder", ["boxes", "labels", "labels/val"])
+def test_yolos_folders_are_read_and_a_picture_without_a_label_is_named(tmp_path, folder, caplog):
+    for name in "ab":
+        save(tmp_path / f"images/{name}.png", GREY)
+    (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / folder / "classes.txt").write_text("person")
+    (boxes := tmp_path / folder / "a.txt").write_text("0 .5 .5 .2 .8")
+    with open_labelled([tmp_path]) as found:
+        assert [photo.boxes for photo in found.photos[tmp_path.name]] == [boxes]
+    assert "b.png" in caplog.text
+    boxes.write_text("0 .1 .1 .9 .1 .9 .9 .1 .9")
+    with pytest.raises(BadInput, match="outlines or turned boxes"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("ending", "is_required"),
+    [("", True), (",1,-1,-1", True), (",1,-1,-1,-1", True), (",1,1,0.4", False), (",0,7,1", False)],
+)
+def test_which_true_boxes_must_be_found(tmp_path, door, ending, is_required):
+    (tmp_path / "GT.txt").write_text(f"1,-1,2,2,9,20{ending}")
+    with open_labelled([tmp_path]) as found:
+        tracks = found.clips[0].tracks
+    assert tracks.at(0).required.tolist() == [is_required] and not tracks.are_numbered
+
+
+def test_cars_among_the_true_boxes_are_not_taken_for_people(tmp_path, door):
+    (tmp_path / "gt.txt").write_text("1,1,2,2,9,20,1,1,1\n1,2,20,2,9,9,1,2,1")
+    with pytest.raises(BadInput, match="several classes"):
+        read(tmp_path)

@@ -39,6 +39,19 @@ def test_a_correction_is_never_overwritten_unasked(suggested):
     assert done.returncode == 2 and "--overwrite" in done.stderr
 
 
+def test_a_new_suggestion_leaves_other_labels_alone(suggested, tmp_path):
+    (own := tmp_path / "labels/door-000001.png").parent.mkdir()
+    own.write_bytes(b"precious")
+    done = rig.svp("train", "--suggest", suggested[0], "--out", tmp_path, "--overwrite")
+    assert done.returncode == 0 and own.read_bytes() == b"precious"
+
+
+def test_true_boxes_past_the_end_are_refused(suggested, tmp_path):
+    (tmp_path / "gt.txt").write_text("11,1,2,2,9,20")
+    done = rig.svp("eval", suggested[0], tmp_path)
+    assert done.returncode == 2 and "starts after the 10 frames" in done.stderr
+
+
 def test_a_label_past_the_end_is_refused(suggested, tmp_path):
     video, out = suggested
     (tmp_path / "door-10.png").write_bytes(next(out.glob("labels/*")).read_bytes())

@@ -44,8 +44,6 @@ def suggest(paths: list[Path], out: Path, weights: Path | None, *, overwrite: bo
                 )
             guess = label_map(result.people, Size(result.height, result.width))
             chosen[f"{clip.name}-{result.frame:06}"] = picture, guess
-    for path in earlier:
-        path.unlink()
     for folder in (frames, labels):
         folder.mkdir(exist_ok=True)
     for stem, (picture, guess) in chosen.items():

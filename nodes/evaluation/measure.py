@@ -38,7 +38,9 @@ def measure_clip(clip: Clip, options: Options, *, with_flicker: bool = True) -> 
         case = Case(f"{clip.name} {result.frame}", picture, result.pts_seconds // SCENE_SECONDS)
         if clip.tracks:
             boxes = np.reshape([person.box for person in result.people], (-1, 4))
-            tracks = [person.track for person in result.people]
+            tracks = (
+                [person.track for person in result.people] if clip.tracks.are_numbered else None
+            )
             tally.add_boxes(case, boxes, clip.tracks.at(result.frame), tracks)
         if label or with_flicker:
             found = label_map(result.people, size)

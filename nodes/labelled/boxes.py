@@ -10,6 +10,9 @@ from engines.arrays import Array, Boxes, Floats, Size
 from engines.geometry import to_corners
 from stream.errors import BadInput
 
+YOLO_COLUMNS = 5, 6, 56
+"""A box alone, with its score, or with 17 keypoints."""
+
 
 @dataclass(frozen=True)
 class TrueBoxes:
@@ -38,6 +41,7 @@ def _rows(path: Path, form: str) -> Floats:
 
 @dataclass(frozen=True)
 class Tracks:
+    path: Path
     rows: Floats
 
     @classmethod
@@ -45,18 +49,29 @@ class Tracks:
         rows = _rows(path, "frame, track, left, top, width, height")
         if len(rows) == 0 or rows[:, 0].min() < 1:
             raise BadInput(f"{path} has no rows, or a frame below 1; number the frames from 1")
-        return cls(rows)
+        if rows.shape[1] == 9 and len(np.unique(rows[rows[:, 6] != 0, 7])) > 1:
+            raise BadInput(f"{path} has several classes in column 8; keep only the people's rows")
+        return cls(path, rows)
+
+    @property
+    def are_numbered(self) -> bool:
+        """Rows of detections have -1 for every track."""
+        return bool((self.rows[:, 1] >= 0).all())
 
     def at(self, frame: int) -> TrueBoxes:
         """`frame` counts from 0, and the rows from 1."""
         rows = self.rows[self.rows[:, 0] == frame + 1]
-        required = (rows[:, 6:7] != 0).all(1) & (rows[:, 8] >= 0.5 if rows.shape[1] == 9 else True)
+        required = (rows[:, 6:7] != 0).all(1)
+        if rows.shape[1] == 9:  # A negative visibility is unknown.
+            required &= (rows[:, 8] >= 0.5) | (rows[:, 8] < 0)
         boxes = np.hstack([rows[:, 2:4], rows[:, 2:4] + rows[:, 4:6]])
         return TrueBoxes(boxes, rows[:, 1].astype(int), required)
 
 
 def read_yolo(path: Path, size: Size) -> TrueBoxes:
     rows = _rows(path, "0 cx cy w h")
+    if rows.shape[1] not in YOLO_COLUMNS:
+        raise BadInput(f"{path} has outlines or turned boxes; export it as rows of 0 cx cy w h")
     people = rows[rows[:, 0] == 0, 1:5]
     if (people > 1.5).any():
         raise BadInput(f"{path} has boxes in pixels; give them as shares of the picture, 0 to 1")

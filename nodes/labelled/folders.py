@@ -1,5 +1,6 @@
 """Finds what belongs together among videos, pictures and labels, and refuses what does not."""
 
+import logging
 import os
 import re
 import tempfile
@@ -11,15 +12,22 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from engines.arrays import Size
-from engines.training.allowed import BACKGROUND
+from engines.training.allowed import ANYTHING, BACKGROUND
+from nodes.batches import grouped
 from nodes.labelled.boxes import Tracks, read_yolo
 from nodes.labelled.label import Label
 from stream.errors import BadInput
 from stream.pictures import read_picture
 from stream.recording import probe
 
-VIDEOS = re.compile(r"\.(mp4|m4v|mkv|mov|avi|webm|ts|mts|mpe?g|flv|wmv|asf|h?26[45]|hevc|dav)")
+log = logging.getLogger(__name__)
+
+VIDEOS = re.compile(
+    r"\.(mp4|m4v|mkv|mov|avi|webm|(m2?)?ts|mj?pe?g|flv|wmv|asf|h?26[45]|hevc|dav|3gp|mxf|ogv|vob)"
+)
 PICTURES = re.compile(r"\.(png|jpe?g|webp|bmp|tiff?|gif)")
 PICTURE_FOLDERS = re.compile(r"(.*_)?images|JPEGImages", re.IGNORECASE)
 LABEL_FOLDERS = re.compile(r"labels|masks|SegmentationClass(Aug)?|.*_segmentations", re.IGNORECASE)
@@ -116,9 +124,9 @@ def _kind(path: Path) -> str:
         return (
             "label" if suffix == ".png" and not path.with_name("flow.npz").exists() else "picture"
         )
-    if suffix == ".txt" and path.parent.name == "boxes":
-        return "boxes"
-    return path.name
+    if suffix == ".txt" and path.stem.lower() not in ("gt", "classes"):
+        return "boxes" if path.parent.name == "boxes" else "text"
+    return path.name.lower()
 
 
 def _nearest[T](path: Path, candidates: Iterable[T], where: Callable[[T], Path]) -> T | None:
@@ -139,7 +147,8 @@ def _set_name(picture: Path) -> str:
     if folder.name.lower() in ("images", "jpegimages"):
         folder = folder.parent
     is_split = re.fullmatch(r"(train|val|test)(_images)?", folder.name)
-    return f"{folder.parent.name}/{is_split[1]}" if is_split else folder.name
+    name = f"{folder.parent.name}/{is_split[1]}" if is_split else folder.name
+    return os.fsencode(name).decode(errors="replace")
 
 
 class _Finder:
@@ -156,18 +165,24 @@ class _Finder:
     def find(self) -> Labelled:
         self._each(self._add_label, self.files["label"])
         self._each(self._add_boxes, self.files["boxes"])
+        self._each(self._add_yolo_labels, self.files["text"])
         self._each(self._add_tracks, self.files["gt.txt"])
         photos = [p for named in self.photos.values() for p in named if p.label or p.boxes]
         self._each(self._check_clip, self.clips)
-        self._each(self._check_photo, photos)
+        sets = grouped(sorted(photos, key=lambda p: p.picture), lambda p: _set_name(p.picture))
+        self._each(self._check_set, sets.values())
         if extra := self.problems[MAX_PROBLEMS:]:
             self.problems[MAX_PROBLEMS:] = [f"and {len(extra)} more files like these"]
         if self.problems:
             raise BadInput("\n".join(self.problems))
-        sets = defaultdict(list)
-        for photo in sorted(photos, key=lambda photo: photo.picture):
-            sets[_set_name(photo.picture)].append(photo)
-        return Labelled(self.clips, dict(sets), [path.parent for path in self.files["flow.npz"]])
+        flows, used = [path.parent for path in self.files["flow.npz"]], {p.picture for p in photos}
+        if rest := [p for p in self.files["picture"] if p not in used and p.parent not in flows]:
+            log.warning(
+                "Pictures that have no PNG label or boxes are left out: %d, such as %s",
+                len(rest),
+                rest[0],
+            )
+        return Labelled(self.clips, dict(sets), flows)
 
     def _each[T](self, step: Callable[[T], None], items: Iterable[T]) -> None:
         for item in items:
@@ -214,6 +229,12 @@ class _Finder:
             raise BadInput(f"{path} has no picture; put one of the same name in images/")
         photo.boxes = path
 
+    def _add_yolo_labels(self, path: Path) -> None:
+        """YOLO's own folder for boxes is labels/, which may hold other text too."""
+        photo = self._photo(path) if "labels" in path.absolute().parts[-3:-1] else None
+        if photo and not (photo.label or photo.boxes):
+            photo.boxes = path
+
     def _add_tracks(self, path: Path) -> None:
         if not (clip := self._clip(path, None, may_be_unnamed=True)):
             raise BadInput(f"{path} has no video; put video.mp4 beside it")
@@ -225,17 +246,30 @@ class _Finder:
             partial(_check_frame, clip, Size(found.height, found.width), peopled), list(clip.labels)
         )
         if clip.labels and not peopled and not self.problems:
-            raise BadInput(
-                f"{next(iter(clip.labels.values())).path} and any other labels of {clip.video} show "
-                "nobody; white means not labelled, so add --silhouettes for black and white masks"
-            )
+            raise _nobody(next(iter(clip.labels.values())), clip.video)
 
-    def _check_photo(self, photo: Photo) -> None:
-        size = Size(*read_picture(photo.picture).shape[:2])
-        if photo.boxes:
-            read_yolo(photo.boxes, size)
-        if photo.label:
-            photo.label.read(size)
+    def _check_set(self, photos: list[Photo]) -> None:
+        """A set of empty scenes is fine, unless its people were painted as not labelled."""
+        shown: dict[int, Label] = {}
+        self._each(partial(_check_photo, shown), photos)
+        if shown.keys() - {BACKGROUND} == {ANYTHING} and not self.problems:
+            raise _nobody(shown[ANYTHING], _set_name(photos[0].picture))
+
+
+def _nobody(label: Label, owner: Path | str) -> BadInput:
+    return BadInput(
+        f"{label.path} and any other labels of {owner} show nobody; "
+        "white means not labelled, so add --silhouettes for black and white masks"
+    )
+
+
+def _check_photo(shown: dict[int, Label], photo: Photo) -> None:
+    """Adds to `shown` each set of classes that the label has."""
+    size = Size(*read_picture(photo.picture).shape[:2])
+    if photo.boxes:
+        read_yolo(photo.boxes, size)
+    if photo.label:
+        shown |= dict.fromkeys(np.unique_values(photo.label.read(size)).tolist(), photo.label)
 
 
 def _check_frame(clip: Clip, size: Size, peopled: list[int], frame: int) -> None:

@@ -25,6 +25,11 @@ def watch(clip: Clip, options: Options) -> Iterator[tuple[Picture, Result]]:
                 f"{clip.labels[last].path} labels frame {last}, and {clip.video} ends at "
                 f"{summary.frames - 1}; number the frames from 0"
             )
+        if clip.tracks and clip.tracks.rows[:, 0].min() > summary.frames:
+            raise BadInput(
+                f"{clip.tracks.path} starts after the {summary.frames} frames of {clip.video}; "
+                "number the frames from 1"
+            )
         with Path(out, "clip/results.jsonl").open("rb") as lines:
             for frame, line in zip(read_recording(clip.video), lines, strict=True):
                 yield frame.picture, from_json(line)

@@ -87,7 +87,12 @@ class Label:
         by_id = dict(enumerate(legend.ids)) | {NOT_LABELLED: "void"}
         if is_grey:
             return {index: by_id.get(grey) for index, grey in greys.items()}
-        if is_indexed and not legend.colours:
+        is_renumbered = any(
+            meaning(name) not in (BACKGROUND, ANYTHING, meaning(by_id.get(index, "")))
+            for index, name in by_colour.items()
+            if name
+        )
+        if is_indexed and not (legend.colours or is_renumbered):
             return {index: by_id.get(index) for index in colours}
         return by_colour
 
