@@ -18,7 +18,7 @@ from nodes.detect import Detections
 
 MEMORY_SECONDS = 2.0
 """How long a hidden person keeps their number."""
-COAST_SECONDS = 0.2
+COAST_SECONDS = 0.3
 """How long they are still reported, where they are expected to be."""
 SETTLED_HITS = 3
 POSITION_SECONDS, SIZE_SECONDS, VELOCITY_SECONDS = 0.05, 0.25, 0.5
