@@ -13,6 +13,7 @@ import wave
 
 import av
 import numpy as np
+import psutil
 import pytest
 from PIL import Image
 
@@ -167,6 +168,22 @@ def test_ctrl_c_ends_a_file_with_playable_outputs(tmp_path):
     assert process.returncode == 0
     with av.open(tmp_path / "demo/overlay.mp4") as overlay:
         assert sum(1 for _ in overlay.decode(video=0)) == len(rig.read_results(results))
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_command_that_is_stopped_half_way_says_so(stop):
+    with subprocess.Popen(
+        [rig.SVP, "eval", rig.DEMO], stderr=subprocess.PIPE, text=True
+    ) as process:
+        rig.wait_for(psutil.Process(process.pid).children)
+        process.send_signal(stop)
+        assert "stopped before its work was done" in process.stderr.read()
+    assert process.returncode == 0
+
+
+def test_a_file_whose_name_reads_as_name_and_source_gets_the_cure(tmp_path):
+    (tmp_path / "ch=1.mp4").touch()
+    assert_refused(rig.svp("run", "ch=1.mp4", cwd=tmp_path), "./ch=1.mp4")
 
 
 def assert_refused(done, *words):

@@ -21,6 +21,9 @@ from stream.source import is_on_disk, may_be_secret
 
 log = logging.getLogger(__name__)
 
+INTERRUPTED = 130
+"""What typer makes of a `KeyboardInterrupt`."""
+
 app = typer.Typer(
     description="Finds and tracks people in video, and labels 13 body and clothing parts of each.",
     no_args_is_help=True,
@@ -61,11 +64,13 @@ def main() -> None:
     setproctitle(" ".join(["svp", *filter(str.isalpha, sys.argv[1:2])]))
     os.environ.update(ONE_THREAD)
     log_to(Lines(json=False))
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        _exit(app(prog_name="svp", standalone_mode=False) or 0)
+        if (status := app(prog_name="svp", standalone_mode=False) or 0) == INTERRUPTED:
+            _fail("it was stopped before its work was done", 0)
+        _exit(status)
     except typer.TyperException as error:
-        if not sys.argv[1:]:
+        if error.format_message().startswith("Usage:"):  # A group of commands, and none named.
             print(error.format_message())
             sys.exit(2)
         _fail(f"{error.format_message()} (see --help)", 2)
@@ -101,8 +106,8 @@ def _can_log() -> bool:
 
 
 def _exit(status: int) -> NoReturn:
-    # Ray's own clean-up waits for a head that is gone, or crashes.
-    if sys.modules.get("ray") or not _can_log():
+    # Ray's clean-up waits for a head that is gone, or crashes. Triton's, after training, lists leaks.
+    if any(map(sys.modules.get, ("ray", "triton"))) or not _can_log():
         sys.stdout.flush()
         os._exit(status)
     sys.exit(status)

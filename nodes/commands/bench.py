@@ -79,6 +79,7 @@ def bench(source: str | None, streams: int, options: Options) -> Measured:
             sources=[f"{i}={url}" for i in range(streams)],
             out=Path(folder, "out"),
             adapt=False,
+            stoppable=parse_source(url).is_live,
         )
         if is_live := parse_source(url).is_live:
             # Its own ports and state, so that it can run beside the service.

@@ -110,7 +110,7 @@ def run(options: Options) -> Summary:
         threads=sum(machines.shares),
         weights=digest,
     )
-    if options.out:
+    if options.out and (live or summary.frames):
         _write_summary(options.out / "summary.json", summary, live=live)
     if cameras.errors:
         raise Failure("\n".join(cameras.errors))

@@ -11,7 +11,7 @@ from nodes.config.model import DEFAULT_LISTEN, DEFAULT_PUBLISH, MAX_CAMERAS, Con
 from nodes.machine import default_state_folder
 from stream.errors import BadInput
 from stream.names import distinct
-from stream.source import parse_source, split_name
+from stream.source import is_on_disk, parse_source, split_name
 
 TOKEN_VARIABLE = "SVP_ADMIN_TOKEN"
 
@@ -76,6 +76,9 @@ class Options:
             raise BadInput(f"there are over {MAX_CAMERAS:,} cameras and files; make several runs")
         split = [split_name(argument) for argument in self.sources]
         named = [(name, url) for name, url in split if name]
+        for name, url in named:
+            if is_on_disk(whole := f"{name}={url}") and not is_on_disk(url):
+                raise BadInput(f"{whole} is read as NAME=SOURCE; for the file, write ./{whole}")
         files, live = (
             [url for name, url in split if not name and parse_source(url).is_live == kind]
             for kind in (False, True)
