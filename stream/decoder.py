@@ -1,5 +1,6 @@
 """From an open file or camera to pictures."""
 
+import threading
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -28,6 +29,15 @@ DEMUXING = {
 }
 # Options are given before it is known which format and protocols they will meet.
 warnings.filterwarnings("ignore", category=av.error.UnusedOptionWarning)
+
+
+class _ThreadsOwn(threading.local):
+    def __init__(self) -> None:
+        self.tone_mapper = VideoReformatter()
+        """Its table takes two seconds to make, and so must outlast a camera's connections."""
+
+
+_THREADS_OWN = _ThreadsOwn()
 
 
 class NoVideo(Exception):
@@ -60,8 +70,6 @@ class Decoder:
         codec.thread_count, codec.thread_type = threads, "AUTO"
         # The others wait for a key frame by themselves. This one paints over a grey picture.
         self.has_begun = codec.name != "mpeg4"
-        self.tone_mapper = VideoReformatter()
-        """It keeps a table that takes two seconds to make, until it is given another job."""
 
     @property
     def declared_fps(self) -> float:
@@ -95,7 +103,7 @@ class Decoder:
     def _tone_mapped(self, frame: av.VideoFrame) -> av.VideoFrame:
         """Else its colours are pale, and red is named pink or brown."""
         try:
-            return self.tone_mapper.reformat(
+            return _THREADS_OWN.tone_mapper.reformat(
                 frame,
                 format="yuv420p",
                 dst_colorspace=Colorspace.ITU709,

@@ -70,9 +70,6 @@ def _parse_url(scheme: str, rest: str, user: str | None, password: str | None) -
     login, address = _split_login(rest)
     if address is None or not 0 < int(address["port"] or 1) < 65536:
         raise BadInput(f"the {scheme}:// URL has no valid host and port; {_EXAMPLE}")
-    if re.search(r"/.*\?.*=", login):  # Else a query's last word could be sent the password.
-        cure = "percent-encode the password, and write a query's @ as %40"
-        raise BadInput(f"the {scheme}:// URL can be read in two ways; {cure}")
     its_user, _, its_password = map(unquote, login.partition(":"))
     user, password = user or its_user, password or its_password
     login = f"{quote(user, safe='')}:{quote(password, safe='')}@" if user or password else ""
@@ -88,9 +85,13 @@ def _split_login(rest: str) -> tuple[str, re.Match[str] | None]:
     """Find the @ that ends the login, though a typed password or a path may hold others.
 
     It is the first one followed by an IP address, or else by a dotted name, or else the last.
+    One in a query's value is never it, or whatever follows would be sent the password.
     """
-    starts = [0, *(found.end() for found in re.finditer("@", rest))]
-    splits = [(rest[: max(start - 1, 0)], _ADDRESS.fullmatch(rest, start)) for start in starts]
+    splits = []
+    for start in (0, *(found.end() for found in re.finditer("@", rest))):
+        splits.append((rest[: max(start - 1, 0)], address := _ADDRESS.fullmatch(rest, start)))
+        if address and re.match(r"/[^@]*\?[^@]*=", address["path"] or ""):
+            break
     likely = (
         (login, address)
         for host in (r"\d+(\.\d+){3}|\[.*|localhost", r".*\..*")

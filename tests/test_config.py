@@ -4,9 +4,10 @@ import json
 import re
 import shutil
 from datetime import UTC, datetime, time
+from urllib.parse import urlsplit
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nodes.config.checks import models_in, validate
@@ -235,6 +236,13 @@ def test_the_apis_login_stays_with_its_host(start):
     assert door.source.location == "rtsp://127.0.0.1:3/"
 
 
+def test_the_apis_login_never_reaches_the_files_host(start):
+    moved = {"url": "rtsp://127.0.0.1:2/", "user": "me", "password": "pw"}
+    edit(start(door={"url": URL}), "cameras", "door", moved)
+    door = start(door={"url": "rtsp://127.0.0.1:1/sub"}).config.cameras["door"]
+    assert door.source.location == "rtsp://127.0.0.1:1/sub"
+
+
 def test_the_apis_login_outlasts_a_new_path_in_the_file(start):
     edit(start(door={"url": URL, "user": "me"}), "cameras", "door", "password", "pw")
     door = start(door={"url": "rtsp://127.0.0.1:1/sub", "user": "me"}).config.cameras["door"]
@@ -355,3 +363,26 @@ configs = st.dictionaries(st.sampled_from(["url", "a.b", "c"]), cameras).map(
 def test_the_file_and_the_edits_give_back_what_was_wanted(file, wanted):
     edits = edits_between(file, file, wanted, [])
     assert merge(file, edits) == (wanted, edits)
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(
+        st.tuples(st.booleans(), st.sampled_from("12"), st.sampled_from("ab"), st.booleans()),
+        max_size=5,
+    )
+)
+def test_a_password_goes_only_to_the_server_that_it_was_given_for(steps):
+    running = file = Config()
+    edits = []
+    for is_in_file, port, path, has_password in steps:
+        door = {"url": f"rtsp://127.0.0.1:{port}/{path}"}
+        door |= {"password": f"{port}-{is_in_file}"} if has_password else {}
+        wanted = validate({"cameras": {"door": door}})
+        if is_in_file:
+            file = wanted
+        else:
+            edits = edits_between(file, running, wanted, edits)
+        running, edits = merge(file, edits)
+        sent = urlsplit(running.cameras["door"].source.location)
+        assert not sent.password or sent.password.startswith(str(sent.port))

@@ -297,6 +297,35 @@ def test_lines_and_ignored_areas_are_dragged_and_refusals_are_shown(browser, tmp
         expect(page.locator("dialog .note")).to_contain_text("caller")
 
 
+def test_saving_keeps_what_has_changed_under_the_page(browser, tmp_path):
+    hours = {"start": "08:00:10", "end": "08:00:50"}
+    rule = {"camera": "door", "event": "enter", "place": "step", "schedule": [hours]}
+    config = {
+        "cameras": {"door": {"url": "rtsp://127.0.0.1:1/", "zones": {"step": SQUARE}}},
+        "rules": {"caller": rule | {"armed": False}},
+    }
+    with idle_site(tmp_path, config) as web, visiting(browser, web.port) as page:
+        page.goto("#zones")
+        expect(button(page, "Edit caller")).to_be_visible()
+        web("PUT", "/api/rules/caller", rule | {"cooldown_seconds": 77})
+        web("PUT", "/api/cameras/door/ignore", [SQUARE])
+        before = web.site.config.rules
+        button(page, "Edit caller").click()
+        button(page, "Save").click()
+        expect(page.locator("dialog")).to_have_count(0)
+        assert web("GET", "/api/rules").json == [
+            {"name": "caller", **before["caller"].model_dump(mode="json")}
+        ]
+        button(page, "Add ignored area").click()
+        button(page, "Save").click()
+        button(page, "Edit Ignored area 2").click()
+        button(page, "Point 1").press("Shift+ArrowUp")
+        button(page, "Save").click()
+        expect(button(page, "Add zone")).to_be_visible()
+        first, _ = web("GET", "/api/cameras/door").json["settings"]["ignore"]
+        assert first == SQUARE
+
+
 def test_a_camera_is_tested_added_changed_and_removed(page, service, relay, clip):
     name = f"{NASTY} gate"
     page.goto("#cameras")

@@ -219,6 +219,15 @@ def test_which_true_boxes_must_be_found(tmp_path, door, ending, is_required):
     assert tracks.at(0).required.tolist() == [is_required] and not tracks.are_numbered
 
 
+def test_splits_may_share_their_files_names(tmp_path):
+    for split in ("train", "val"):
+        save(tmp_path / f"images/{split}/1.png", GREY)
+        save(tmp_path / f"labels/{split}/1.png", IDS)
+    with open_labelled([tmp_path]) as found:
+        photos = [photo for (photo,) in found.photos.values()]
+    assert [photo.label.path.parent.name for photo in photos] == ["train", "val"]
+
+
 def test_cars_among_the_true_boxes_are_not_taken_for_people(tmp_path, door):
     (tmp_path / "gt.txt").write_text("1,1,2,2,9,20,1,1,1\n1,2,20,2,9,9,1,2,1")
     with pytest.raises(BadInput, match="several classes"):

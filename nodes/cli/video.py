@@ -166,6 +166,9 @@ def run(
             adapt=None if adapt is None else adapt == Switch.ON,
         )
     )
+    if not summary.frames:
+        log.info("It was stopped before its first frame, so there are no results.")
+        return
     pace = (
         f" at {summary.ms_per_frame} ms each"
         if summary.ms_per_frame

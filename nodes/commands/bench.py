@@ -2,12 +2,12 @@
 
 import tempfile
 import time
-from collections import deque
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import asdict
 
 from nodes.commands.demo import CLIP
@@ -21,6 +21,8 @@ from stream.recording import decode, open_file
 from stream.results import from_json
 from stream.source import parse_source, split_name
 
+GAP_STEPS = 100
+"""A frame that lasts this many times the usual is a gap."""
 LIVE_SECONDS = 20
 RATES = (2, 5, 10, 15, 30)
 HEADROOM = 0.8
@@ -104,11 +106,13 @@ def bench(source: str | None, streams: int, options: Options) -> Measured:
 
 
 def _rate(out: Path) -> float:
-    """Frames a second of media time, the dropped ones too."""
+    """Frames a second of media time, the dropped ones too. A recording's gaps do not count."""
     longest = max(out.rglob("results.jsonl"), key=lambda path: path.stat().st_size)
     with longest.open("rb") as lines:
-        last = from_json(deque(lines, maxlen=1)[0])
-    return last.frame / last.pts_seconds
+        moments = [(each.frame, each.pts_seconds) for each in map(from_json, lines)]
+    frames, seconds = np.diff(moments, axis=0).T
+    is_usual = seconds / frames < GAP_STEPS * np.median(seconds / frames)
+    return float(frames[is_usual].sum() / seconds[is_usual].sum())
 
 
 def describe(summary: Measured) -> str:

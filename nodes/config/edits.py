@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from copy import deepcopy
 from typing import Any
 from urllib.parse import urlsplit
@@ -66,7 +66,7 @@ def put(fields: Fields, key: Key, value: Any) -> None:
 
 def move(camera: Fields, url: str) -> None:
     """Drop a camera's login if `url` is elsewhere, so that no other host is ever sent it."""
-    if parse_source(url).label != parse_source(camera["url"]).label:
+    if _is_elsewhere(url, camera["url"]):
         for name in LOGIN:
             camera.pop(name, None)
 
@@ -76,9 +76,11 @@ def merge(file: Config, edits: list[Edit]) -> tuple[Config, list[Edit]]:
     fields = fields_of(file)
     edits = [part for edit in edits for part in _parts(edit, file)]
     for edit in edits:
-        if edit.key[::2] == ("cameras", "url") and edit.replaces == _digest(fields, edit.key):
+        if _is_url(edit) and edit.replaces == _digest(fields, edit.key):
             move(fields["cameras"][edit.key[1]], edit.value)
     faults = {edit.key: "it changed in the file" for edit in edits if _is_void(edit, file, fields)}
+    for key in _stranded_logins(edits, fields, faults):
+        faults.setdefault(key, "it was for another server")
     # Removals go first, since a zone may have taken a line's name.
     for edit in sorted(edits, key=lambda each: each.value is not None):
         if edit.key not in faults and (fault := _apply(edit, fields)):
@@ -122,6 +124,24 @@ def _is_void(edit: Edit, file: Config, fields: Fields) -> bool:
     # A stored login may be bound to the whole of its URL.
     is_same = edit.replaces in (_digest(fields, edit.key, part) for part in (_server, str))
     return not is_same or (edit.was_unwritten and _is_written(edit.key, file))
+
+
+def _stranded_logins(edits: list[Edit], fields: Fields, void: Container[Key]) -> list[Key]:
+    """The logins that were given for the API's URL, where that is void and the file's is elsewhere."""
+    moved = {
+        edit.key[:2]
+        for edit in edits
+        if _is_url(edit) and edit.key in void and _is_elsewhere(edit.value, _at(fields, edit.key))
+    }
+    return [edit.key for edit in edits if edit.key[:2] in moved and edit.key[2] in LOGIN]
+
+
+def _is_url(edit: Edit) -> bool:
+    return edit.key[::2] == ("cameras", "url")
+
+
+def _is_elsewhere(url: str, other: str) -> bool:
+    return parse_source(url).label != parse_source(other).label
 
 
 def _is_written(key: Key, file: Config) -> bool:

@@ -10,8 +10,8 @@ from engines.arrays import Array, Boxes, Floats, Size
 from engines.geometry import to_corners
 from stream.errors import BadInput
 
-YOLO_COLUMNS = 5, 6, 56
-"""A box alone, with its score, or with 17 keypoints."""
+YOLO_COLUMNS = 5, 6, 39, 56
+"""A box alone, with its score, or with 17 keypoints of two or three numbers."""
 
 
 @dataclass(frozen=True)

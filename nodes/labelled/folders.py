@@ -130,11 +130,13 @@ def _kind(path: Path) -> str:
 
 
 def _nearest[T](path: Path, candidates: Iterable[T], where: Callable[[T], Path]) -> T | None:
-    """The candidate that shares most of its folders with `path`."""
-    ranked = [
-        (len(Path(os.path.commonpath([path.absolute(), where(each).absolute()])).parts), each)
-        for each in candidates
-    ]
+    """The candidate that shares most of its folders with `path`, or else its split, such as val."""
+
+    def nearness(other: Path) -> tuple[int, bool]:
+        shared = Path(os.path.commonpath([path.absolute(), other.absolute()]))
+        return len(shared.parts), other.parent.name == path.parent.name
+
+    ranked = [(nearness(where(each)), each) for each in candidates]
     best = [each for depth, each in ranked if depth == max(depth for depth, _ in ranked)]
     if len(best) > 1:
         raise BadInput(f"{path} fits both {where(best[0])} and {where(best[1])}; rename one")

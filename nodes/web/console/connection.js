@@ -17,12 +17,11 @@ export function connectionFields(camera) {
     inputmode: "url",
     placeholder: placeholder ?? "rtsp://…",
   });
+  const hint = camera
+    ? `Now ${camera.source}. For another host or port, or to test it, type the login again.`
+    : "The camera's substream is enough, and costs far less.";
   return [
-    field(
-      "Address",
-      url,
-      camera ? `Now ${camera.source}` : "The camera's substream is enough, and costs far less.",
-    ),
+    field("Address", url, hint),
     el(
       "div.row",
       field("User", input("user", "", { placeholder })),

@@ -52,10 +52,12 @@ export async function rulesPanel({ admin, status }, camera, settings) {
   return panel("Rules", add, list, empty("No rules yet", advice));
 }
 
+/** As it is now, since MQTT or another operator may have changed it under the page. */
+const stored = async (name) => (await get(route`rules`)).find((each) => each.name === name);
+
 function row(rule, context) {
   const { name } = rule;
-  const arm = (armed) =>
-    send("PUT", route`rules/${name}/armed`, armed).then(() => (rule.armed = armed));
+  const arm = (armed) => send("PUT", route`rules/${name}/armed`, armed);
   const remove = () =>
     confirmed(
       `Delete ${name}?`,
@@ -74,7 +76,7 @@ function row(rule, context) {
       "div.tools",
       toggle("Armed", rule.armed, arm, { ...named("Armed"), disabled: !context.admin }),
       context.admin && [
-        button("Edit", () => edit(rule, context), named("Edit")),
+        button("Edit", async () => edit((await stored(name)) ?? rule, context), named("Edit")),
         button("Delete", remove, named("Delete")),
       ],
     ),
@@ -129,12 +131,12 @@ function edit(rule, context) {
   ];
   dialog(rule.name ? `Edit ${rule.name}` : "Add a rule", content, "Save", async (values) => {
     const name = rule.name ?? values.name;
-    if (!rule.name && (await get(route`rules`)).some((each) => each.name === name)) {
-      throw new Error(`The name ${name} is taken.`);
-    }
+    const current = await stored(name);
+    if (current && !rule.name) throw new Error(`The name ${name} is taken.`);
+    const { armed } = current ?? rule;
     const { event, place, seconds, at_least, direction, if_unknown, cooldown_seconds } = values;
     await send("PUT", route`rules/${name}`, {
-      ...{ camera: context.camera, armed: rule.armed, event, place, if_unknown, cooldown_seconds },
+      ...{ camera: context.camera, armed, event, place, if_unknown, cooldown_seconds },
       ...{ dwell: { seconds }, count: { at_least }, cross: { direction } }[event],
       ...Object.fromEntries(Object.keys(CLOTHING).map((key) => [key, clothingOf(values, key)])),
       schedule: [...spans.children].map(spanOf),
@@ -188,8 +190,10 @@ function spanFields({ days, start, end }) {
       el("input", { type: "checkbox", value, checked: days.includes(value) }),
       capitalised(value),
     );
-  const clock = (label, value) =>
-    field(label, el("input", { type: "time", value: value.slice(0, 5), required: true }));
+  const clock = (label, time) => {
+    const value = time.replace(/(?<=:\d\d):00$/, "");
+    return field(label, el("input", { type: "time", step: "any", value, required: true }));
+  };
   const node = el(
     "div.span",
     el("div.days", DAYS.map(day)),

@@ -7,7 +7,6 @@ import { capitalised, counted, duration, outfit, when } from "./words.js";
 
 const PAGE_SIZE = 60;
 const MAX_DOWNLOAD = 1000;
-const WHOLE_MINUTE = /^\d{4}-\d\d-\d\dT\d\d:\d\d(:00(\.0+)?)?(Z|[+-]\d\d:\d\d)$/;
 const PERIODS = new Map([
   ["", "Any time"],
   ["15m", "Last 15 minutes"],
@@ -23,8 +22,8 @@ export default async function search(page) {
   const given = Object.fromEntries(page.params);
   let latest;
 
-  async function run() {
-    const query = (latest = queryOf(form, given));
+  async function run(query = queryOf(form, given)) {
+    latest = query;
     history.replaceState(null, "", link("search", query));
     results.ariaBusy = "true";
     const answer = await find(query, 0).catch((error) => error);
@@ -49,10 +48,10 @@ export default async function search(page) {
   };
   const form = el(
     "form.stack",
-    { role: "search", onsubmit, onchange: run },
+    { role: "search", onsubmit, onchange: () => run() },
     filters(given, page.status, cameras),
   );
-  run();
+  run(given); // Whatever the form cannot show is still asked for, or refused by the service.
   return [heading("Search", summary, tools), el("div.finder", el("div.panel", form), results)];
 }
 
@@ -129,7 +128,8 @@ function placeFields(given, cameras) {
 
 function timeFields({ since = "", until = "" }, neighbour) {
   // An address may hold any time that the API takes, such as 2h or a day in the service's zone.
-  const fits = (time) => !time || WHOLE_MINUTE.test(time);
+  const fits = (time) =>
+    !time || (/T.*(Z|[+-]\d\d:\d\d)$/.test(time) && isShownExactly(new Date(time)));
   const spelt = capitalised([since && `since ${since}`, until && `until ${until}`].join(" ").trim());
   const isPeriod = PERIODS.has(since) && !until;
   const chosen = isPeriod ? since : fits(since) && fits(until) ? "between" : "given";
@@ -148,6 +148,9 @@ function timeFields({ since = "", until = "" }, neighbour) {
 
 const localTime = (date) =>
   new Date(date - date.getTimezoneOffset() * 60_000).toJSON()?.slice(0, 16);
+
+/** A field has no seconds, and cannot tell apart the hours that a clock change repeats. */
+const isShownExactly = (date) => +new Date(localTime(date)) === +date;
 
 function downloads(query, total, { admin }) {
   const title = total > MAX_DOWNLOAD && `The newest ${MAX_DOWNLOAD}`;

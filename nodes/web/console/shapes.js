@@ -2,7 +2,7 @@
 
 import { el } from "./dom.js";
 
-/** A shape is `{kind, name, points}`. An ignored area has no name, and so has an `index`. */
+/** A shape is `{kind, name, points}`. An ignored area has no name, and so is given a number. */
 export const shapesOf = ({ zones, lines, ignore }) => [
   ...Object.entries(zones).map(([name, points]) => ({ kind: "zone", name, points })),
   ...Object.entries(lines).map(([name, points]) => ({ kind: "line", name, points })),
@@ -10,7 +10,6 @@ export const shapesOf = ({ zones, lines, ignore }) => [
     kind: "ignore",
     name: `Ignored area ${index + 1}`,
     points,
-    index,
   })),
 ];
 

@@ -71,7 +71,7 @@ export default async function zones(page) {
       el("div.layer.faint", shapes.filter((each) => each !== shape).map(outline)),
       editor.node,
     );
-    fill(side, shapeForm(camera.name, shape, shapes, editor, leave));
+    fill(side, shapeForm(camera.name, shape, editor, leave));
     (side.querySelector("input") ?? editor.node.querySelector("button")).focus({
       preventScroll: true,
     });
@@ -109,19 +109,19 @@ function shapeList({ admin }, shapes, edit) {
   );
 }
 
-function shapeForm(camera, shape, shapes, editor, leave) {
+function shapeForm(camera, shape, editor, leave) {
   const { kind, name } = shape;
   const { noun, advice } = KINDS[kind];
   const save = async (values) => {
-    if (shapes.some((each) => each.name === values.name))
+    if ((await storedShapes(camera)).some((each) => each.name === values.name))
       throw new Error(`The name ${values.name} is taken.`);
-    await store(camera, shapes, { ...shape, ...values }, editor.points);
+    await store(camera, { ...shape, ...values }, editor.points);
     await leave(true);
     toast(`Saved the ${noun}`);
   };
   const remove = () =>
     confirmed(`Delete ${name}?`, "This cannot be undone.", "Delete", async () => {
-      await store(camera, shapes, shape, null);
+      await store(camera, shape, null);
       await leave(true);
     });
   const content = [
@@ -154,13 +154,18 @@ function shapeForm(camera, shape, shapes, editor, leave) {
   return panel(name ?? `New ${noun}`, null, form(content, buttons, save));
 }
 
+/** As they are now, since another operator may have changed them under the page. */
+const storedShapes = async (camera) => shapesOf((await get(route`cameras/${camera}`)).settings);
+
 /** Without points, the shape is deleted. */
-function store(camera, shapes, { kind, name, index }, points) {
+async function store(camera, { kind, name, points: before }, points) {
   if (kind !== "ignore") {
     const address = route`cameras/${camera}/${kind}s/${name}`;
     return points ? send("PUT", address, points) : send("DELETE", address);
   }
-  const areas = shapes.filter((each) => each.kind === "ignore").map((each) => each.points);
-  areas[index ?? areas.length] = points;
+  const shapes = await storedShapes(camera);
+  const areas = shapes.filter((each) => each.kind === kind).map((each) => each.points);
+  const index = name ? areas.findIndex((each) => `${each}` === `${before}`) : -1;
+  areas[index < 0 ? areas.length : index] = points;
   return send("PUT", route`cameras/${camera}/ignore`, areas.filter(Boolean));
 }
