@@ -37,6 +37,7 @@ class Outputs:
     def attach(self, supervisor: Supervisor) -> None:
         def configure(config: Config) -> None:
             supervisor.cameras.want(config.cameras)
+            supervisor.is_due = True
             for part in self.parts:
                 part.configure(config)
 

@@ -62,10 +62,13 @@ class Slack:
 
     def __init__(self) -> None:
         self.seconds = 0.0
+        self.busy_seconds = 0.0
+        """Since it last had any."""
 
     def note(self, waited_seconds: float, worked_seconds: float) -> None:
         spare = self.seconds + waited_seconds - SPARE_SHARE * worked_seconds
         self.seconds = min(max(spare, -SLACK_SECONDS), SLACK_SECONDS)
+        self.busy_seconds = 0 if self.is_spare else self.busy_seconds + worked_seconds
 
     @property
     def is_spare(self) -> bool:

@@ -1,130 +1,47 @@
 """Cameras: the newest frame wins, and a lost connection is made again, for ever."""
 
-import errno
 import logging
 import math
-import random
-import ssl
-import sys
 import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
 
 import av
-from av.container import InputContainer
 
 from stream.clock import Lag, MediaClock, Pace, RateLimit, Slack
-from stream.decoder import DEMUXING, Decoder, NoVideo, Packet, gpu_decoder
+from stream.connecting import PATIENCE, Patience, connect, explain, retry_seconds
+from stream.decoder import Decoder, Packet
 from stream.errors import Failure
 from stream.frames import Frame
 from stream.messages import CameraStatus, Handover
-from stream.recording import open_file
 from stream.source import Source
 
 log = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True, kw_only=True)
-class Patience:
-    """In seconds."""
-
-    open: float = 8
-    read: float = 8
-    picture: float = 30
-    """While data comes and gives none. Key frames may be 10 s apart."""
-    key_frame: float = 3
-    """The same, after a key frame that gave none on a connection that used to: the codec changed."""
-    lag: float = 2
-
-
-PATIENCE, AFRESH = Patience(), Handover()
-RETRY_SECONDS = (0.5, 1, 2, 4)
-"""From the start of one attempt to that of the next."""
-REFUSED_RETRY_SECONDS = 60
-"""Cameras lock an account after a few wrong passwords."""
+AFRESH = Handover()
 NO_PICTURE = "it sends data, but no picture that can be decoded; check its codec"
-NO_STREAM = "it gave no stream; check the URL's scheme, host, port and path"
-NOT_TRUSTED = (
-    "it gave no stream, or its certificate is not trusted; check the URL, "
-    "or set check_certificate to false for a camera that signs its own"
-)
-
-_PROTOCOLS = {"rtsp": "rtsp,rtsps,rtp,srtp,tcp,tls", "http": "http,https,tcp,tls,crypto"}
-_WEBCAMS = {"linux": "v4l2", "darwin": "avfoundation"}
-_REFUSED = (av.error.HTTPUnauthorizedError, av.error.HTTPForbiddenError)
-_CAUSES: list[tuple[type[Exception] | tuple[type[Exception], ...], str]] = [
-    (_REFUSED, "it refused the user or password; check both"),
-    (
-        av.error.HTTPNotFoundError,
-        "it has no stream at that path; check the path, or the relay's camera",
-    ),
-    (ConnectionRefusedError, "it refused the connection; check the port"),
-    ((av.error.ExitError, TimeoutError), "it stopped answering; check its network"),
-    (FileNotFoundError, "there is no such device; check that it is plugged in"),
-    (EOFError, "the stream ended"),
-]
+REPEATS = "it repeats video that has been played; check its encoder"
+KEPT_KEY_FRAMES = 5000
 
 
-def connect(
-    source: Source, gpu: int | None = None, patience: Patience = PATIENCE
-) -> AbstractContextManager[InputContainer]:
-    if source.kind == "loop":
-        return open_file(Path(source.location), gpu)
-    if source.kind == "webcam":
-        numbered = source.location.isdigit() and sys.platform == "linux"
-        return av.open("/dev/video" * numbered + source.location, "r", _WEBCAMS.get(sys.platform))
-    options = {"protocol_whitelist": _PROTOCOLS[source.kind], "analyzeduration": "500000"}
-    options |= DEMUXING | _tls_options(source)
-    if source.kind == "rtsp":
-        options |= {"rtsp_transport": "tcp", "allowed_media_types": "video", "fpsprobesize": "0"}
-    deadline, timeout = time.monotonic() + patience.open, (patience.open, patience.read)
-    try:
-        return av.open(
-            source.location,
-            "r",
-            container_options=options,
-            timeout=timeout,
-            hwaccel=gpu_decoder(gpu),
-        )
-    except av.FFmpegError as error:
-        # These two stand for an unknown name, a failed handshake, a web page and much else.
-        if not isinstance(error, av.InvalidDataError) and error.errno != errno.EIO:
-            raise
-        if time.monotonic() >= deadline:
-            raise TimeoutError from error
-        raise Failure(NOT_TRUSTED if source.needs_trust else NO_STREAM) from error
+class Played:
+    """The groups of pictures that an HLS playlist has given. It still lists them to the next
+    connection, and goes on doing so after its encoder has died."""
 
+    def __init__(self) -> None:
+        self.key_frames: deque[int] = deque(maxlen=KEPT_KEY_FRAMES)
+        self.is_repeating = False
 
-def _tls_options(source: Source) -> dict[str, str]:
-    """FFmpeg checks nothing unless asked to, and knows neither SSL_CERT_FILE nor every system's list."""
-    authorities = ssl.get_default_verify_paths().cafile
-    listed = {"ca_file": authorities} if authorities else {}
-    return {"tls_verify": str(int(source.check_certificate))} | listed
-
-
-def explain(error: Exception) -> str:
-    """Why a source failed. FFmpeg's own message holds the URL, so it is never used."""
-    for kinds, cause in _CAUSES:
-        if isinstance(error, kinds):
-            return cause
-    if isinstance(error, Failure):
-        return str(error)
-    if isinstance(error, NoVideo):
-        return f"{error}; check the path"
-    if getattr(error, "errno", None) == errno.EIO:
-        return "the stream ended"
-    return str(getattr(error, "strerror", None) or type(error).__name__).lower()
-
-
-def retry_seconds(error: Exception, failures: int, spent_seconds: float) -> float:
-    step = RETRY_SECONDS[min(failures, len(RETRY_SECONDS) - 1)]
-    delay = REFUSED_RETRY_SECONDS if isinstance(error, _REFUSED) else step
-    return max(delay - spent_seconds, RETRY_SECONDS[0]) * random.uniform(0.8, 1.2)
+    def has(self, packet: Packet) -> bool:
+        """It takes a connection's packets in order."""
+        if packet.is_keyframe:
+            mark = hash((packet.pts, bytes(packet)))
+            self.is_repeating = mark in self.key_frames
+            if not self.is_repeating:
+                self.key_frames.append(mark)
+        return self.is_repeating
 
 
 class LiveReader:
@@ -145,7 +62,7 @@ class LiveReader:
         self.gpu, self.on_gpu, self.patience = gpu, False, patience
         self.name, self.source, self.number = name, source, handover.counted
         self.clock, self.limit = MediaClock(handover.after_seconds), RateLimit(max_fps)
-        self.lag, self.pace = Lag(), Pace()
+        self.lag, self.pace, self.slack, self.played = Lag(), Pace(), Slack(), Played()
         self.stopped, self.lock = threading.Event(), threading.Lock()
         self.on_ready: Callable[[], object] | None = None
         self.newest: deque[Frame] = deque(maxlen=depth)
@@ -159,13 +76,13 @@ class LiveReader:
     def run(self) -> None:
         failures = 0
         while not self.stopped.is_set():
-            before, began = self.number, time.monotonic()
+            before, began, self.played.is_repeating = self.number, time.monotonic(), False
             try:
                 with connect(self.source, self.gpu, self.patience) as container:
                     self._read(Decoder(container))
             except Exception as error:  # Whatever it was, the camera is tried again.
                 failures, self.is_taking_over = 0 if self.number > before else failures + 1, False
-                self._go_down(explain(error))
+                self._go_down(REPEATS if self.played.is_repeating else explain(error))
                 self.stopped.wait(retry_seconds(error, failures, time.monotonic() - began))
                 self._count("reconnects")
 
@@ -221,7 +138,7 @@ class LiveReader:
         container, is_loop, is_first = decoder.container, self.source.kind == "loop", True
         # Motion JPEG over HTTP has no timestamps; FFmpeg makes some up at 25 a second.
         is_stamped = is_loop or container.format.name not in ("mpjpeg", "mjpeg")
-        is_paced = is_loop or container.format.name == "hls" or container.duration
+        is_paced = self._is_paced(decoder)
         self._forget_lag()
         for decoded, received in self._decode(decoder):
             decode_seconds = time.monotonic() - received
@@ -235,7 +152,10 @@ class LiveReader:
                 # Else one slow decode, as a GPU's first is, would make all later frames look late.
                 arrived = time.monotonic()
                 received = arrived - decode_seconds
-            self.lag_seconds = self.lag.measure(arrived, seconds)
+            # Without stamps, it is at most as far behind as it has been without a rest.
+            self.lag_seconds = (
+                self.lag.measure(arrived, seconds) if is_stamped else self.slack.busy_seconds
+            )
             if self.limit.admits(seconds):
                 self._offer(
                     Frame(
@@ -252,6 +172,13 @@ class LiveReader:
             self._note_frame(on_gpu=decoded.format.name == "cuda")
         if not is_loop or is_first:
             raise EOFError
+
+    def _is_paced(self, decoder: Decoder) -> bool:
+        """Whether it comes as fast as it is read."""
+        container = decoder.container
+        return (
+            self.source.kind == "loop" or container.format.name == "hls" or bool(container.duration)
+        )
 
     def _decode(self, decoder: Decoder) -> Iterator[tuple[av.VideoFrame, float]]:
         has_shown, picture_due, before_key_frame = False, math.inf, self.is_taking_over
@@ -274,20 +201,32 @@ class LiveReader:
                 yield decoded, received
 
     def _packets(self, decoder: Decoder) -> Iterator[tuple[Packet, float, bool]]:
-        """Each with its arrival, and whether to decode it: not sound, nor a backlog."""
-        slack, is_skipping, asked, worked = Slack(), False, time.monotonic(), 0.0
+        """Each with its arrival, and whether to decode it: not sound, a repeat or a backlog."""
+        is_hls, is_paced = decoder.container.format.name == "hls", self._is_paced(decoder)
+        self.slack, is_skipping, was_key, asked, worked = (
+            Slack(),
+            False,
+            False,
+            time.monotonic(),
+            0.0,
+        )
         for packet in decoder.packets():
             received = time.monotonic()
             if self.stopped.is_set():
                 return
             if received - asked > self.patience.read:  # FFmpeg gave up, and flushed its parser.
                 raise TimeoutError
-            slack.note(received - asked, worked)
-            if is_video := decoder.owns(packet):
-                if self.lag_seconds > self.patience.lag and slack.is_spare:
+            self.slack.note(received - asked, worked)
+            if is_video := decoder.owns(packet) and not (is_hls and self.played.has(packet)):
+                if self.lag_seconds > self.patience.lag and self.slack.is_spare:
                     self._forget_lag()
-                is_behind = is_skipping or self.lag_seconds > self.patience.lag
-                if is_skipping := is_behind and not packet.is_keyframe:
+                is_late = self.lag_seconds > self.patience.lag
+                if packet.is_keyframe:  # Motion JPEG has no other kind to skip.
+                    is_skipping = is_late and was_key and not is_paced
+                else:
+                    is_skipping |= is_late
+                was_key = packet.is_keyframe
+                if is_skipping:
                     self._lose("lag")
             yield packet, received, is_video and not is_skipping
             asked = time.monotonic()

@@ -146,6 +146,8 @@ class Metrics:
     def count_status(self, status: CameraStatus) -> None:
         camera = status.camera
         self.up.labels(camera).set(status.up)
+        if not status.up:
+            self.people.labels(camera).set(0)
         self.lag.labels(camera).set(status.lag_seconds)
         self.reconnects.labels(camera).inc(status.reconnects)
         self.skipped.labels(camera).inc(status.skipped)

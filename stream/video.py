@@ -11,6 +11,12 @@ from av.video.reformatter import Colorspace
 from stream.image import Pixels
 
 TICKS_PER_SECOND = 90_000
+FRAGMENTS = {
+    "movflags": "frag_keyframe+empty_moov+default_base_moof",
+    "frag_duration": "1000000",
+    "flush_packets": "1",
+}
+"""Each second of video reaches the file as soon as it is whole."""
 MAX_STEP_SECONDS = 3600
 """MP4 has 32 bits for a frame's length in ticks, so a longer gap is cut to this."""
 
@@ -19,8 +25,8 @@ class VideoWriter:
     """The first picture sets the size. A `fragmented` file plays even if it is never closed."""
 
     def __init__(self, path: Path, *, fragmented: bool) -> None:
-        flags = "frag_keyframe+empty_moov+default_base_moof" if fragmented else "faststart"
-        self.container = av.open(f"file:{path}", "w", "mp4", {"movflags": flags})
+        muxing = FRAGMENTS if fragmented else {"movflags": "faststart"}
+        self.container = av.open(f"file:{path}", "w", "mp4", muxing)
         options = {"preset": "ultrafast", "crf": "26", "g": "60", "threads": "1"}
         self.stream = self.container.add_stream(
             "libx264", options=options, time_base=Fraction(1, TICKS_PER_SECOND)

@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 import pytest
 
-from stream.live import PATIENCE, Patience, retry_seconds
+from stream.connecting import PATIENCE, Patience, retry_seconds
 from stream.source import Source
 from tests import rig
 from tests.faults_rig import Watched, Wire, http_camera, serving
@@ -165,13 +165,34 @@ def wrong_timestamps_lose_no_frame(bench, kind):
     assert frames[-1].pts_seconds < 5 and not reader.totals
 
 
+class Slow(Watched):
+    def _offer(self, frame):
+        time.sleep(0.15)
+        super()._offer(frame)
+
+
+@case("mpjpeg", "matroska")
+def motion_jpeg_that_falls_behind_is_skipped_too(bench, kind):
+    muxing = {"live": "1", "cluster_size_limit": "1"} if kind == "matroska" else {}
+    suffix = {"mpjpeg": "mjpg", "matroska": "mkv"}[kind]
+    clip = bench.clip(
+        f"a.{suffix}",
+        pictures() * 6,
+        codec="mjpeg",
+        pixels="yuvj420p",
+        options={"qmax": "3"},
+        muxing=muxing,
+    )
+    with (
+        http_camera(lambda _: trickle(clip, 6)) as url,
+        Slow(url, patience=replace(PATIENCE, lag=0.5)) as reader,
+    ):
+        reader.until(lambda: reader.totals["lag"])
+        assert_whole(reader.more(3))
+
+
 @case()
 def a_reader_that_falls_behind_skips_to_a_key_frame_and_counts_it(bench):
-    class Slow(Watched):
-        def _offer(self, frame):
-            time.sleep(0.15)
-            super()._offer(frame)
-
     with bench.playing() as url, Slow(url, patience=replace(PATIENCE, lag=0.5)) as reader:
         reader.more(25)
     assert_whole(reader.frames)
@@ -260,6 +281,22 @@ def hls_plays_at_its_own_pace(bench):
     ):
         assert_whole(frames := reader.more(30))
     assert frames[-1].received - frames[0].received > 1
+
+
+@case()
+def a_playlist_that_has_stopped_is_not_played_again(bench):
+    segments = {"/0.ts": bench.clip("0.ts").read_bytes()}
+
+    def script(path):
+        listed = "".join(f"#EXTINF:2,\n{name}\n" for name in segments)
+        playlist = f"#EXTM3U\n#EXT-X-TARGETDURATION:2\n{listed}#EXT-X-ENDLIST\n"
+        return [segments.get(path) or playlist.encode()]
+
+    with http_camera(script, "a.m3u8") as url, Watched(url) as reader:
+        reader.complains("repeats video")
+        assert 30 < len(reader.frames) <= len(pictures())  # The decoder holds the last few.
+        segments = segments | {"/1.ts": bench.clip("1.ts", pictures()[::-1]).read_bytes()}
+        assert_whole(reader.more(10))
 
 
 @pytest.fixture(scope="module")

@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 
 from nodes.config.model import Camera
+from stream.connecting import connect
 from stream.errors import Failure
-from stream.live import connect
 from tests import rig
 from tests.faults_rig import http_camera
 

@@ -186,6 +186,13 @@ def test_a_trimmed_mp4_is_whole(tmp_path):
     assert len(list(read_recording(path))) == len(small) // 4
 
 
+def test_a_live_overlay_is_playable_before_it_is_closed(tmp_path):
+    with closing(VideoWriter(tmp_path / "a.mp4", fragmented=True)) as writer:
+        for number in range(10):
+            writer.write(pictures()[0], number / 2)
+        assert len(list(read_recording(tmp_path / "a.mp4"))) >= 7
+
+
 def test_an_overlay_outlasts_a_gap_of_days(tmp_path):
     with closing(VideoWriter(tmp_path / "a.mp4", fragmented=False)) as writer:
         for seconds in (0, 1, 200_000, 200_001):

@@ -115,6 +115,20 @@ def test_what_changed_in_an_outage_is_reported(stage, outage, people, expected):
     assert yard.counts.zones == {"bay": len(people)}
 
 
+@pytest.mark.parametrize(("outage", "expected"), [(20, []), (600, ["enter"])])
+def test_a_camera_that_returns_for_one_frame_neither_hides_nor_adds_an_entry(
+    stage, outage, expected
+):
+    yard = stage()
+    yard.show(1, {1: IN})
+    yard.events.observe(DOWN)
+    yard.seconds += outage
+    yard.show(0.1, {2: IN})
+    yard.events.observe(DOWN)
+    yard.seconds += 3
+    assert kinds(yard.show(5, {3: IN})) == expected
+
+
 def test_editing_a_zone_changes_its_count_and_nothing_else(stage):
     dwell = {"slow": {"event": "dwell", "seconds": 1}}
     yard, people = stage(rules=dwell), {1: IN, 2: (0.9, 0.5), 3: OUT}

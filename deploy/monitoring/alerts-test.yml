@@ -90,19 +90,31 @@ tests:
         exp_samples:
           - {value: 1, labels: 'ALERTS{alertname="SvpStreamLagging", alertstate="firing", camera="ill", severity="warning"}'}
 
-  - name: drops add up over their reasons
+  - name: drops add up over their reasons, and max_fps neither swells nor hides them
     interval: 1m
     input_series:
       - *scraped
       - {series: 'svp_frames_total{camera="ill"}', values: 0+84x20}
+      - {series: 'svp_frames_skipped_total{camera="ill"}', values: 0+0x20}
       - {series: 'svp_frames_dropped_total{camera="ill", reason="busy"}', values: 0+8x20}
       - {series: 'svp_frames_dropped_total{camera="ill", reason="lag"}', values: 0+8x20}
       - {series: 'svp_frames_total{camera="well"}', values: 0+92x20}
+      - {series: 'svp_frames_skipped_total{camera="well"}', values: 0+0x20}
       - {series: 'svp_frames_dropped_total{camera="well", reason="busy"}', values: 0+8x20}
+      - {series: 'svp_frames_dropped_total{camera="well", reason="lag"}', values: 0+0x20}
+      - {series: 'svp_frames_total{camera="limited"}', values: 0+20x20}
+      - {series: 'svp_frames_skipped_total{camera="limited"}', values: 0+225x20}
+      - {series: 'svp_frames_dropped_total{camera="limited", reason="busy"}', values: 0+0x20}
+      - {series: 'svp_frames_dropped_total{camera="limited", reason="lag"}', values: 0+5x20}
+      - {series: 'svp_frames_total{camera="starved"}', values: 0+15x20}
+      - {series: 'svp_frames_skipped_total{camera="starved"}', values: 0+230x20}
+      - {series: 'svp_frames_dropped_total{camera="starved", reason="busy"}', values: 0+5x20}
+      - {series: 'svp_frames_dropped_total{camera="starved", reason="lag"}', values: 0+0x20}
     promql_expr_test:
       - <<: *firing
         exp_samples:
           - {value: 1, labels: 'ALERTS{alertname="SvpFramesDropped", alertstate="firing", camera="ill", severity="warning"}'}
+          - {value: 1, labels: 'ALERTS{alertname="SvpFramesDropped", alertstate="firing", camera="starved", severity="warning"}'}
 
   - name: a write that failed just now, and one long ago
     interval: 1m

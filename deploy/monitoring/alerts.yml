@@ -50,10 +50,13 @@ groups:
           action: Decoding or the network is too slow. Use the camera's substream, or lower its frame rate.
 
       - alert: SvpFramesDropped
+        # A busy frame is one of those that max_fps lets through. The others are lost before it.
         expr: |
-          sum without (reason) (rate(svp_frames_dropped_total[5m]))
-            / (sum without (reason) (rate(svp_frames_dropped_total[5m])) + rate(svp_frames_total[5m]))
-            > 0.1
+          sum without (reason) (rate(svp_frames_dropped_total{reason!="busy"}[5m]))
+            / (sum without (reason) (rate(svp_frames_dropped_total[5m])) + rate(svp_frames_total[5m]) + rate(svp_frames_skipped_total[5m]))
+          + sum without (reason) (rate(svp_frames_dropped_total{reason="busy"}[5m]))
+            / clamp_min(sum without (reason) (rate(svp_frames_dropped_total{reason="busy"}[5m])) + rate(svp_frames_total[5m]), 1e-9)
+          > 0.1
         for: 10m
         labels: {severity: warning}
         annotations:

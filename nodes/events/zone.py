@@ -57,16 +57,21 @@ class Zone:
 
     def interrupt(self) -> None:
         """Nobody leaves, since nobody was seen to."""
+        # A count that is still being held up may include people who were never seen to enter.
+        self.expected = min(self.count, len(self.present()) + self.expected)
         self.stays, self.recovered_seconds = {}, math.inf
 
     def resume(self, moment: Moment, outage_seconds: float) -> None:
-        self.expected = self.count if outage_seconds <= SHORT_OUTAGE_SECONDS else 0
+        if outage_seconds > SHORT_OUTAGE_SECONDS:
+            self.expected = 0
         self.recovered_seconds = moment.seconds + moment.debounce_seconds + MEMORY_SECONDS
 
     def is_recovering(self, moment: Moment) -> bool:
         return not moment.is_past(self.recovered_seconds)
 
     def update(self, moment: Moment) -> Iterator[Event]:
+        if not self.is_recovering(moment):
+            self.expected = 0
         for walker in moment.walkers.values():
             stay = self.stays.get(walker)
             if walker.state == "visible":
@@ -91,7 +96,7 @@ class Zone:
         stay.last_seconds, stay.out_since_seconds = moment.seconds, None
         if not stay.confirmed and moment.is_steady(stay.first_seconds):
             stay.confirmed = True
-            if self.expected and self.is_recovering(moment):
+            if self.expected:
                 self.expected -= 1
             else:
                 yield moment.event("enter", self.name, walker)

@@ -48,7 +48,7 @@ class Supervisor:
         self.calls: SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = SimpleQueue()
         self.ticked_at, self.cpu_seconds = time.monotonic(), 0.0
         self.is_due = False
-        """A camera has ended, and the next need not wait for the tick."""
+        """A camera has ended or changed, and what follows need not wait for the tick."""
 
     @property
     def is_healthy(self) -> bool:

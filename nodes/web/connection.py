@@ -6,9 +6,9 @@ from contextlib import suppress
 import av
 from msgspec import Struct
 
+from stream.connecting import connect, explain
 from stream.decoder import Decoder, NoVideo
 from stream.errors import Failure
-from stream.live import connect, explain
 from stream.source import Source
 
 KEY_FRAME_SECONDS = 12
