@@ -2,6 +2,7 @@
 
 import signal
 import tempfile
+import threading
 import time
 from contextlib import closing
 from pathlib import Path
@@ -18,6 +19,7 @@ from nodes.supervisor.numbering import Numbering
 from stream.bus import Outbox
 from stream.messages import CameraStatus, Heartbeat, Invite, Resume
 from stream.metrics import Metrics
+from tests import rig
 
 
 @pytest.fixture
@@ -48,6 +50,18 @@ def test_a_word_that_is_on_its_way_to_a_lost_worker_is_let_go(supervisor, word):
         supervisor._tick()
     assert not supervisor.cameras.on(lost)
     assert supervisor.crew.workers[0] is not lost
+
+
+def test_a_child_that_is_slow_to_die_is_replaced_at_once_and_reaped_later(supervisor):
+    (lost,) = supervisor.crew.workers
+    lost.started_at = lost.heard_at = -3600
+    process, has_died = lost.process.process, threading.Event()
+    wait = process.wait
+    process.wait = lambda: (has_died.wait(30), wait())
+    supervisor._tick()
+    assert supervisor.crew.workers[0] is not lost and process.returncode is None
+    has_died.set()
+    assert rig.wait_for(lambda: process.returncode) == -signal.SIGKILL
 
 
 def numbered(frames, since):

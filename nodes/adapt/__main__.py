@@ -14,6 +14,9 @@ from nodes.child import serve
 from stream.bus import Outbox
 from stream.messages import Head, Heartbeat, Invite, Launch, Message, Resume, Sample, StopCamera
 
+NICENESS, LEAST_SHARE = 10, 0.1
+"""So nice a process gets about this share of a busy core, and is then slow but not stuck."""
+
 
 class AdaptNet:
     def __init__(self, launch: Launch, uplink: Outbox) -> None:
@@ -46,7 +49,7 @@ class AdaptNet:
         # A download or a conversion may take as long as it needs.
         if teacher == "loading":
             self.loading_at = now
-        busy = 0 if since is None else now - max(since, self.loading_at)
+        busy = 0 if since is None else (now - max(since, self.loading_at)) * LEAST_SHARE
         self.uplink.send(Heartbeat(self.name, busy_seconds=busy, teacher=teacher))
 
     def stop(self) -> None:
@@ -76,5 +79,5 @@ class AdaptNet:
 
 
 if __name__ == "__main__":
-    os.nice(10)
+    os.nice(NICENESS)
     serve(AdaptNet)

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from contextlib import suppress
 
 import psutil
@@ -83,7 +84,8 @@ class Subprocess:
         if not self.ending:
             with suppress(ProcessLookupError):
                 os.killpg(self.process.pid, signal.SIGKILL)
-        self.process.wait()
+        # On a busy machine a large process of low priority takes seconds to die.
+        threading.Thread(target=self.process.wait, name="reaper").start()
         self.lifeline.close()
         self.fuse.close()
         self.outbox.close()
