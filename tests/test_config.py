@@ -175,6 +175,7 @@ BOMB = "a: &a [1,1,1,1,1,1,1,1,1]\n" + "".join(
         ("[]", "it must hold keys"),
         ("state: ~nobody-here/state", "line 1: .* nobody's home folder"),
         ("cameras:\n  a: {url: a.mp4, start: 202701020800}", "line 2: .* like 2027-01-02T"),
+        ("cameras:\n  a: {url: a.mp4, start: 2027}", "line 2: .* like 2027-01-02T"),
         (EXAMPLE.replace("start: 06", "start: 24"), "line 20: .*start"),
         ("outputs:\n  webhooks: {a: {url: 'http://me:1#hunter2@x/'}}", "line 2: .* percent-encode"),
         ("timezone: Mars/Olympus", "line 1: timezone"),

@@ -118,7 +118,7 @@ def _check_curve_key(key: str | SecretStr) -> str | SecretStr:
 
 def _refuse_number(moment: Any) -> Any:
     """Pydantic would take 202701020800 for Unix time."""
-    if re.fullmatch(r"[\d.+-]*\d{5}[\d.]*", str(moment)):
+    if re.fullmatch(r"[+-]?[\d.]+", str(moment)):
         raise ValueError("write it like 2027-01-02T08:00:00Z")
     return moment
 
