@@ -203,13 +203,8 @@ class LiveReader:
     def _packets(self, decoder: Decoder) -> Iterator[tuple[Packet, float, bool]]:
         """Each with its arrival, and whether to decode it: not sound, a repeat or a backlog."""
         is_hls, is_paced = decoder.container.format.name == "hls", self._is_paced(decoder)
-        self.slack, is_skipping, was_key, asked, worked = (
-            Slack(),
-            False,
-            False,
-            time.monotonic(),
-            0.0,
-        )
+        self.slack, asked, worked = Slack(), time.monotonic(), 0.0
+        is_skipping = was_key = False
         for packet in decoder.packets():
             received = time.monotonic()
             if self.stopped.is_set():

@@ -75,15 +75,16 @@ def capacity(summary: Summary, source_fps: float, decode_ms: float) -> dict[str,
 
 def bench(source: str | None, streams: int, options: Options) -> Measured:
     url = split_name(source)[1] if source else str(CLIP)
+    is_live = parse_source(url).is_live
     with tempfile.TemporaryDirectory(prefix="svp-bench-") as folder:
         options = replace(
             options,
             sources=[f"{i}={url}" for i in range(streams)],
             out=Path(folder, "out"),
             adapt=False,
-            stoppable=parse_source(url).is_live,
+            stoppable=is_live,
         )
-        if is_live := parse_source(url).is_live:
+        if is_live:
             # Its own ports and state, so that it can run beside the service.
             options = replace(
                 options,

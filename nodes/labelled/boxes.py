@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +54,7 @@ class Tracks:
             raise BadInput(f"{path} has several classes in column 8; keep only the people's rows")
         return cls(path, rows)
 
-    @property
+    @cached_property
     def are_numbered(self) -> bool:
         """Rows of detections have -1 for every track."""
         return bool((self.rows[:, 1] >= 0).all())
