@@ -37,6 +37,7 @@ RETRY_SECONDS = (0.5, 1, 2, 4)
 REFUSED_RETRY_SECONDS = 60
 """Cameras lock an account after a few wrong passwords."""
 NO_STREAM = "it gave no stream; check the URL's scheme, host, port and path"
+SNAPSHOT = "it gives one still picture; use the URL of the camera's video stream"
 NOT_TRUSTED = (
     "it gave no stream, or its certificate is not trusted; check the URL, "
     "or set check_certificate to false for a camera that signs its own"
@@ -72,7 +73,7 @@ def connect(
         options |= {"rtsp_transport": "tcp", "allowed_media_types": "video", "fpsprobesize": "0"}
     deadline, timeout = time.monotonic() + patience.open, (patience.open, patience.read)
     try:
-        return av.open(
+        container = av.open(
             source.location,
             "r",
             container_options=options,
@@ -86,6 +87,10 @@ def connect(
         if time.monotonic() >= deadline:
             raise TimeoutError from error
         raise Failure(NOT_TRUSTED if source.needs_trust else NO_STREAM) from error
+    if container.format.name.endswith(("image2", "_pipe")) and container.size > 0:
+        container.close()
+        raise Failure(SNAPSHOT)
+    return container
 
 
 def _tls_options(source: Source) -> dict[str, str]:

@@ -77,13 +77,15 @@ class Relaying(socketserver.BaseRequestHandler):
 
 
 @contextmanager
-def http_camera(script, path="video", kind="application/octet-stream", tls=None):
+def http_camera(script, path="video", kind="application/octet-stream", tls=None, length=None):
     """Yields a URL. `script(path)` gives each answer's bytes, and between them seconds to wait."""
 
     class Answer(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             self.send_response(200)
             self.send_header("Content-Type", kind)
+            if length:
+                self.send_header("Content-Length", str(length))
             self.end_headers()
             with suppress(OSError):
                 for step in script(self.path):

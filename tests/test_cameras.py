@@ -259,6 +259,17 @@ def a_web_page_is_said_to_be_no_video(bench):
         reader.complains("gave no stream")
 
 
+@case("picture", "snapshot.jpg")
+def a_snapshot_is_said_to_be_one_and_never_comes_up(bench, path):
+    jpeg = cv2.imencode(".jpg", pictures()[0])[1].tobytes()
+    with (
+        http_camera(lambda _: [jpeg], path, "image/jpeg", length=len(jpeg)) as url,
+        Watched(url) as reader,
+    ):
+        reader.complains("one still picture")
+    assert not reader.frames
+
+
 @case("hls", "concat")
 def a_camera_cannot_make_ffmpeg_open_a_file(bench, kind):
     private = f"file:{bench.clip('private.ts')}"
