@@ -87,7 +87,7 @@ def connect(
         if time.monotonic() >= deadline:
             raise TimeoutError from error
         raise Failure(NOT_TRUSTED if source.needs_trust else NO_STREAM) from error
-    if container.format.name.endswith(("image2", "_pipe")) and container.size > 0:
+    if container.format.name.endswith(("image2", "_pipe")) and container.size:
         container.close()
         raise Failure(SNAPSHOT)
     return container

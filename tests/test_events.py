@@ -1,5 +1,7 @@
 """Zones, lines and rules, on people whom the tests place."""
 
+import shutil
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
@@ -14,6 +16,7 @@ from nodes.events.line import crossing
 from nodes.events.scene import Scene
 from stream.messages import CameraStatus, Finished
 from stream.results import Result
+from tests import rig
 from tests.events_rig import BAY, GATE, IN, MONDAY_NOON, OUT, Stage, config, person
 
 DOWN = CameraStatus(camera="yard", up=False)
@@ -256,6 +259,23 @@ def test_a_cooldown_lasts_through_edits_and_ends_during_an_outage(stage):
     yard.events.observe(Finished(camera="yard"))
     yard.origin = yard.seconds = yard.seconds + 100
     assert len(rules(yard.show(1, {4: IN}))) == 1
+
+
+@pytest.mark.parametrize(("later_seconds", "fires"), [(50, False), (101, True), (-3600, True)])
+def test_a_cooldown_lasts_through_a_restart(tmp_path, later_seconds, fires):
+    settings = {"rules": {"in": {"event": "enter", "cooldown_seconds": 100}}}
+    with closing((yard := Stage(tmp_path, **settings)).events):
+        assert rules(yard.show(1, {1: IN}))
+    start = yard.start + timedelta(seconds=later_seconds)
+    with closing((yard := Stage(tmp_path, start, **settings)).events):
+        assert bool(rules(yard.show(1, {2: IN}))) == fires
+
+
+def test_a_cooldown_of_format_1_holds(tmp_path):
+    shutil.copy(rig.ROOT / "tests/stored/cooldowns-1.json", tmp_path / "cooldowns.json")
+    yard = Stage(tmp_path, rules={"in": {"event": "enter", "cooldown_seconds": 100}})
+    with closing(yard.events):
+        assert not rules(yard.show(1, {1: IN}))
 
 
 def test_arming_finds_who_dwells_but_not_who_entered(stage):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
@@ -23,6 +24,8 @@ class Alarm:
     def __init__(self, name: str, rule: Rule, timezone: ZoneInfo | None) -> None:
         self.name, self.rule, self.timezone = name, rule, timezone
         self.last_seconds = -math.inf
+        self.before_restart: datetime | None = None
+        """When it last went off in an earlier run."""
         self.undecided: list[tuple[Event, Walker]] = []
         self.told: set[Walker | Zone] = set()
         """What it has gone off for, and still holds of."""
@@ -33,6 +36,9 @@ class Alarm:
         self.rule, self.timezone = rule, timezone
 
     def update(self, moment: Moment, events: Sequence[Event], zone: Zone | None) -> Iterator[Event]:
+        if (then := self.before_restart) and (now := moment.result.time) and then <= now:
+            self.last_seconds = moment.seconds - (now - then).total_seconds()
+        self.before_restart = None
         if not self._is_active(moment):
             self.undecided, self.told = [], set()
         elif zone and self.rule.event == "dwell":

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict, deque
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 
 from nodes.config.model import Config, Rule
@@ -10,6 +11,7 @@ from nodes.events.delivery import Delivery
 from nodes.events.event import Counts, Event, to_json
 from nodes.events.mqtt import Shown
 from nodes.events.scene import Scene
+from nodes.state.folder import Stored
 from stream.bus import Feed
 from stream.messages import CameraStatus, Finished, Message
 from stream.results import Result
@@ -28,8 +30,13 @@ class Events:
         """Called from another thread, when MQTT asks for a rule to be armed or disarmed."""
         self.scenes: dict[str, Scene] = {}
         self.latest: deque[Event] = deque(maxlen=RECENT_EVENTS)
+        self.cooldowns = Stored(state / "cooldowns.json", dict[str, datetime], {})
+        """When each rule that has one last went off."""
         self.delivery = Delivery(state, lambda *order: self.on_arm(*order))
         self.configure(config)
+        for name in filter(self._cools_in_real_time, self.cooldowns.value):
+            alarm = self.scenes[config.rules[name].camera].alarms[name]
+            alarm.before_restart = self.cooldowns.value[name]
 
     def configure(self, config: Config) -> None:
         self.config = config
@@ -74,10 +81,21 @@ class Events:
     def close(self) -> None:
         self.tick()
         self.delivery.close()
+        if self.cooldowns.value:
+            self.cooldowns.try_to_save()
+
+    def _cools_in_real_time(self, name: str) -> bool:
+        """A file gives the same events each time that it is run."""
+        rule = self.config.rules.get(name)
+        return bool(
+            rule and rule.cooldown_seconds and self.config.cameras[rule.camera].source.is_live
+        )
 
     def _publish(self, events: list[Event]) -> None:
         for event in events:
             self.latest.appendleft(event)
+            if event.rule and event.time and self._cools_in_real_time(event.rule):
+                self.cooldowns.value[event.rule] = event.time
             if self.feed:
                 self.feed.publish("events", event.camera, to_json(event))
             self.delivery.post(event)

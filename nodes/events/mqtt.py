@@ -19,7 +19,6 @@ from nodes.config.model import Config, Mqtt
 from nodes.events.courier import ANSWER_SECONDS, Undelivered
 from nodes.events.event import Counts, Event, to_json
 from nodes.events.topics import Topics, digest
-from nodes.logs import failed_writes
 from nodes.state.folder import Stored
 from stream.errors import BadInput
 
@@ -185,9 +184,4 @@ class Broker:
         """So that what leaves the configuration while we are stopped is still taken off."""
         if self.ledger and self.ledger.value.get(self.address) != topics:
             self.ledger.value[self.address] = topics
-            try:
-                self.ledger.save()
-            except OSError as error:
-                failed_writes.error(
-                    "cannot write %s: %s", self.ledger.path, str(error.strerror).lower()
-                )
+            self.ledger.try_to_save()

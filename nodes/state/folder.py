@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock, Timeout
 
+from nodes.logs import failed_writes
 from stream.errors import BadInput
 
 FORMAT = 1
@@ -86,3 +87,12 @@ class Stored[T]:
 
     def save(self) -> None:
         write_whole(self.path, msgspec.json.encode({"format": FORMAT, "value": self.value}))
+
+    def try_to_save(self) -> bool:
+        """For what must go on when the disk is full. A failure is logged."""
+        try:
+            self.save()
+        except OSError as error:
+            failed_writes.error("cannot write %s: %s", self.path, str(error.strerror).lower())
+            return False
+        return True

@@ -4,7 +4,6 @@ import math
 import time
 from pathlib import Path
 
-from nodes.logs import failed_writes
 from nodes.state.folder import Stored
 
 RESERVE = 10_000
@@ -38,12 +37,6 @@ class TrackNumbers:
         self._save()
 
     def _save(self) -> None:
-        """A full disk must not keep a camera from running."""
-        try:
-            self.reserved.save()
-            self.retry_at = math.inf
-        except OSError as error:
-            self.retry_at = time.monotonic() + RETRY_SECONDS
-            failed_writes.error(
-                "cannot write %s: %s", self.reserved.path, str(error.strerror).lower()
-            )
+        self.retry_at = (
+            math.inf if self.reserved.try_to_save() else time.monotonic() + RETRY_SECONDS
+        )
