@@ -250,6 +250,54 @@ def test_a_count_rule_goes_off_once_each_time_it_comes_to_hold(stage):
     assert [e.clothing for e in rules(yard.show(5, one | {4: IN}))] == ["unknown"]
 
 
+def test_a_count_rule_goes_off_again_after_a_long_outage(stage):
+    yard = stage(rules={"anyone": {"event": "count"}})
+    assert len(rules(yard.show(5, {1: IN}))) == 1
+    for track, (outage, expected) in enumerate([(20, 0), (86_400, 1)], 2):
+        yard.events.observe(DOWN)
+        yard.seconds += outage
+        assert len(rules(yard.show(5, {track: IN}))) == expected
+
+
+def test_someone_who_walks_in_after_an_outage_enters(stage):
+    yard = stage(rules={"in": {"event": "enter"}})
+    yard.show(5, {1: IN})
+    yard.events.observe(DOWN)
+    assert [e.track for e in rules(yard.show(1, {2: OUT}) + yard.show(1, {2: IN}))] == [2]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        ("orange", "red", 1),
+        ("orange", "red orange", 1),
+        ("orange", "orange red", 1),
+        ("orange red", "red orange", 0),
+        ("red", "red red", 1),
+    ],
+)
+def test_a_clothing_rule_counts_its_own_people_over_an_outage(stage, before, after, expected):
+    yard = stage(rules={"no vest": {"event": "enter", "not_wearing": {"upper": "orange"}}})
+    for first, tops in (1, before), (5, after):
+        news = yard.show(5, {track: (*IN, top) for track, top in enumerate(tops.split(), first)})
+        yard.events.observe(DOWN)
+    assert len(rules(news)) == expected
+
+
+def test_an_entry_just_before_a_schedule_ends_is_still_judged(stage):
+    rule = {"event": "enter", "wearing": {"upper": "red"}, "schedule": [{"end": "12:00:01"}]}
+    yard = stage(rules={"red": rule}, timezone="UTC")
+    assert [e.track for e in rules(yard.show(5, {1: (*IN, "red")}))] == [1]
+
+
+def test_a_zone_drawn_over_someone_hidden_is_not_entered(stage):
+    yard = stage(zones={})
+    yard.show(3, {1: IN})
+    yard.show(0.1)
+    yard.events.configure(config())
+    assert [e.event for e in yard.show(2, {1: IN})] == ["count"]
+
+
 def test_a_cooldown_lasts_through_edits_and_ends_during_an_outage(stage):
     settings = {"rules": {"in": {"event": "enter", "cooldown_seconds": 100}}}
     yard = stage(**settings)

@@ -11,6 +11,15 @@ from nodes.config.model import Config
 
 type Key = tuple[str | int, ...]
 
+PLAIN_WORDS = {
+    **dict.fromkeys(
+        ("model_type", "dict_type"), "it must hold keys, each with its value, as in `key: value`"
+    ),
+    "time_parsing": "it is not a valid time; write it like 18:00",
+    "zoneinfo_str": "no such time zone; write it like Europe/Oslo",
+}
+"""By pydantic's type of error, where its own message has no cure."""
+
 
 class Misplaced(ValueError):
     """A fault at one key of a configuration."""
@@ -37,8 +46,8 @@ def explain(error: ValidationError, model: Any) -> Misplaced:
     """The most telling of pydantic's complaints: a misspelt key also makes a right one go missing."""
     first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
     key = tuple(step for step in first["loc"] if step != "[key]")
-    if first["type"] in ("model_type", "dict_type"):
-        return Misplaced(key, "it must hold keys, each with its value, as in `key: value`")
+    if first["type"] in PLAIN_WORDS:
+        return Misplaced(key, PLAIN_WORDS[first["type"]])
     if first["type"] != "extra_forbidden":
         problem = first["msg"].removeprefix("Value error, ")
         return Misplaced(key, problem[0].lower() + problem[1:])

@@ -15,6 +15,7 @@ from nodes.events.zone import Zone
 CLOTHING_SECONDS = 2.0
 """How long a new track has to show its clothes, and how long the vote on each then runs before a
 rule trusts it. A track's first frames are its worst: half in view, or far away."""
+DETAILS = "direction", "seconds", "reason"
 
 
 class Alarm:
@@ -26,7 +27,10 @@ class Alarm:
         self.last_seconds = -math.inf
         self.before_restart: datetime | None = None
         """When it last went off in an earlier run."""
-        self.undecided: list[tuple[Event, Walker]] = []
+        self.undecided: list[tuple[Event | None, Walker]] = []
+        """Each with its cause, or with none if it was found inside after an outage."""
+        self.expected = 0
+        """How many of the people inside it held of before that outage."""
         self.told: set[Walker | Zone] = set()
         """What it has gone off for, and still holds of."""
 
@@ -35,18 +39,25 @@ class Alarm:
             self.undecided, self.told = [], set()
         self.rule, self.timezone = rule, timezone
 
+    def interrupt(self, moment: Moment, zone: Zone) -> None:
+        inside = sum(self._judge(walker, moment) != "no" for walker in zone.present())
+        self.expected = inside + self.expected * zone.is_recovering(moment)
+
     def update(self, moment: Moment, events: Sequence[Event], zone: Zone | None) -> Iterator[Event]:
         if (then := self.before_restart) and (now := moment.result.time) and then <= now:
             self.last_seconds = moment.seconds - (now - then).total_seconds()
         self.before_restart = None
         if not self._is_active(moment):
-            self.undecided, self.told = [], set()
+            self.told.clear()
+            if not self.rule.armed:
+                self.undecided.clear()
         elif zone and self.rule.event == "dwell":
             yield from self._dwell(moment, zone)
         elif zone and self.rule.event == "count":
             yield from self._count(moment, zone)
         else:
-            yield from self._follow(moment, events)
+            self.undecided += self._causes(moment, events, zone)
+        yield from self._decide(moment)
 
     def _is_active(self, moment: Moment) -> bool:
         rule, time = self.rule, moment.result.time
@@ -54,23 +65,32 @@ class Alarm:
             return is_scheduled(rule.schedule, time.astimezone(self.timezone))
         return rule.armed
 
-    def _follow(self, moment: Moment, events: Sequence[Event]) -> Iterator[Event]:
+    def _causes(
+        self, moment: Moment, events: Sequence[Event], zone: Zone | None
+    ) -> Iterator[tuple[Event | None, Walker]]:
         rule = self.rule
+        for event in events:
+            if (
+                event.track is not None
+                and (event.event, event.place) == (rule.event, rule.place)
+                and (rule.event != "cross" or rule.direction in (None, event.direction))
+            ):
+                yield event, moment.walkers[event.track]
+        # As many people as before may still be other people.
+        if zone and rule.event == "enter" and clothing_keys(rule):
+            yield from ((None, walker) for walker in zone.returned)
+
+    def _decide(self, moment: Moment) -> Iterator[Event]:
         causes, self.undecided = self.undecided, []
-        causes += [
-            (event, moment.walkers[event.track])
-            for event in events
-            if event.track is not None
-            and (event.event, event.place) == (rule.event, rule.place)
-            and (rule.event != "cross" or rule.direction in (None, event.direction))
-        ]
         for cause, walker in causes:
-            verdict = self._judge(walker, moment)
-            if verdict == "not yet":
-                self.undecided.append((cause, walker))
-            elif verdict != "no" and self._has_cooled(moment):
-                details = {key: getattr(cause, key) for key in ("direction", "seconds", "reason")}
-                yield self._go_off(moment, verdict, walker, **details)
+            match self._judge(walker, moment):
+                case "not yet":
+                    self.undecided.append((cause, walker))
+                case "match" | "unknown" if cause is None and self.expected:
+                    self.expected -= 1
+                case "match" | "unknown" as verdict if self._has_cooled(moment):
+                    details = {key: getattr(cause, key) for key in DETAILS} if cause else {}
+                    yield self._go_off(moment, verdict, walker, **details)
 
     def _dwell(self, moment: Moment, zone: Zone) -> Iterator[Event]:
         present = zone.present()

@@ -51,6 +51,10 @@ def explain(error: Exception) -> str:
             return "it does not answer; check its network"
         case ssl.SSLCertVerificationError():
             return "its certificate is not trusted; check its name, or set SSL_CERT_FILE"
+        case ssl.SSLError():
+            return "its TLS failed; check that its port is one for TLS"
+        case ConnectionResetError():
+            return "it hung up without an answer; check its port, and whether it needs TLS"
         case OSError(strerror=str(cause)):
             return f"{cause.lower()}; check its address"
     return f"{type(error).__name__}; check its address"

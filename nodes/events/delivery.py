@@ -44,7 +44,11 @@ class Delivery:
             if settings != self.settings.get(name):
                 self.couriers[name].stop()
             if name not in self.settings:
-                self.outbox.mailbox(name).clear()
+                if waiting := len(mailbox := self.outbox.mailbox(name)):
+                    log.warning(
+                        "%s is removed, with %d events that had not reached it", name, waiting
+                    )
+                mailbox.clear()
         self.couriers = {name: each for name, each in self.couriers.items() if each.is_alive()}
         for name, settings in self.settings.items():
             if settings != before.get(name):

@@ -12,6 +12,7 @@ from nodes.events.event import Counts, Event, to_json
 from nodes.events.mqtt import Shown
 from nodes.events.scene import Scene
 from nodes.state.folder import Stored
+from nodes.track import MEMORY_SECONDS
 from stream.bus import Feed
 from stream.messages import CameraStatus, Finished, Message
 from stream.results import Result
@@ -49,6 +50,8 @@ class Events:
             is_scheduled = any(rule.schedule for rule in rules[name].values())
             if is_scheduled and not (camera.start or camera.source.is_live):
                 log.warning("%s has no start time, so its rules ignore their schedules", name)
+            if (camera.zones or camera.lines) and (camera.max_fps or 1) < 1 / MEMORY_SECONDS:
+                log.warning("%s has too low a max_fps to follow anyone across its places", name)
         self.delivery.configure(Shown(config, self.counts()))
 
     def observe(self, news: Result | Message) -> None:

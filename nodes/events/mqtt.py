@@ -148,9 +148,14 @@ class Broker:
 
     def _obey(self, command: MQTTMessage) -> None:
         """A retained command is an old one, and would undo every later change at each connection."""
-        armed = {b"ON": True, b"OFF": False}.get(bytes(command.payload))
+        if command.retain or not command.payload:
+            return
+        armed = {b"ON": True, b"OFF": False}.get(bytes(command.payload).strip().upper())
         rules = (r for r in self.shown.config.rules if self.topics.switch(r) == command.topic)
-        if armed is None or command.retain or (rule := next(rules, None)) is None:
+        if armed is None or (rule := next(rules, None)) is None:
+            log.warning(
+                "cannot arm or disarm by %r: send ON or OFF to a rule's topic", command.topic
+            )
             return
         try:
             self.on_arm(rule, armed)

@@ -18,7 +18,7 @@ from nodes.events.event import Event, to_json
 
 log = logging.getLogger(__name__)
 
-REFUSALS = (400, 413, 422)
+REFUSALS = (400, 409, 413, 422)
 """These speak of the one event, and trying it again would hold up all the others for ever."""
 
 _tls = cache(ssl.create_default_context)

@@ -36,6 +36,8 @@ class Zone:
         self.count = 0
         self.expected = 0
         """People from before an outage, who will turn up on new tracks without having entered."""
+        self.returned: list[Walker] = []
+        """Those who were taken for such people in the latest frame."""
         self.recovered_seconds = -math.inf
         """Until then, the people from before an outage may still be found."""
 
@@ -52,14 +54,14 @@ class Zone:
         for walker, was in was_in.items():
             if was and not self._holds(walker):
                 self.stays.pop(walker, None)
-            elif not was and self._holds(walker) and walker.state == "visible":
+            elif not was and self._holds(walker):
                 self.stays.setdefault(walker, Stay(seconds, seconds)).confirmed = True
 
     def interrupt(self) -> None:
         """Nobody leaves, since nobody was seen to."""
         # A count that is still being held up may include people who were never seen to enter.
         self.expected = min(self.count, len(self.present()) + self.expected)
-        self.stays, self.recovered_seconds = {}, math.inf
+        self.stays, self.returned, self.recovered_seconds = {}, [], math.inf
 
     def resume(self, moment: Moment, outage_seconds: float) -> None:
         if outage_seconds > SHORT_OUTAGE_SECONDS:
@@ -70,6 +72,7 @@ class Zone:
         return not moment.is_past(self.recovered_seconds)
 
     def update(self, moment: Moment) -> Iterator[Event]:
+        self.returned = []
         if not self.is_recovering(moment):
             self.expected = 0
         for walker in moment.walkers.values():
@@ -96,8 +99,9 @@ class Zone:
         stay.last_seconds, stay.out_since_seconds = moment.seconds, None
         if not stay.confirmed and moment.is_steady(stay.first_seconds):
             stay.confirmed = True
-            if self.expected:
+            if self.expected and stay.first_seconds == walker.born_seconds:
                 self.expected -= 1
+                self.returned.append(walker)
             else:
                 yield moment.event("enter", self.name, walker)
 
