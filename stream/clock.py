@@ -13,12 +13,9 @@ SPARE_SHARE, SLACK_SECONDS = 0.5, 0.25
 class MediaClock:
     """One rising time, out of timestamps that may be missing, repeat or go backwards."""
 
-    def __init__(
-        self, after_seconds: float | None = None, max_jump_seconds: float = MAX_JUMP_SECONDS
-    ) -> None:
+    def __init__(self, after_seconds: float | None = None) -> None:
         """It starts at 0, or goes on from where an earlier clock left off."""
-        self.step_seconds, self.max_jump_seconds = 1 / 25, max_jump_seconds
-        self.seconds = after_seconds
+        self.step_seconds, self.seconds = 1 / 25, after_seconds
         self.last_stamp: float | None = None
 
     def restart(self, declared_fps: float | None, gap_seconds: float = 0) -> None:
@@ -29,11 +26,11 @@ class MediaClock:
             self.seconds += gap_seconds
         self.last_stamp = None
 
-    def tick(self, stamp: float | None) -> float:
+    def tick(self, stamp: float | None, max_jump_seconds: float = MAX_JUMP_SECONDS) -> float:
         step = self.step_seconds
         if stamp is not None and self.last_stamp is not None:
             measured = stamp - self.last_stamp
-            if 1e-4 < measured < self.max_jump_seconds:
+            if 1e-4 < measured < max_jump_seconds:
                 step = measured
                 self.step_seconds = measured if measured <= 1 else self.step_seconds
         self.last_stamp = stamp

@@ -2,12 +2,14 @@
 
 import errno
 import random
+import re
 import ssl
 import sys
 import time
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 import av
 from av.container import InputContainer
@@ -36,6 +38,8 @@ RETRY_SECONDS = (0.5, 1, 2, 4)
 """From the start of one attempt to that of the next."""
 REFUSED_RETRY_SECONDS = 60
 """Cameras lock an account after a few wrong passwords."""
+MAX_RTSP_LOGIN_BYTES = 127
+"""FFmpeg cuts a longer one short, before it undoes the percent-encoding."""
 NO_STREAM = "it gave no stream; check the URL's scheme, host, port and path"
 SNAPSHOT = "it gives one still picture; use the URL of the camera's video stream"
 NOT_TRUSTED = (
@@ -57,6 +61,10 @@ _CAUSES: list[tuple[type[Exception] | tuple[type[Exception], ...], str]] = [
     (FileNotFoundError, "there is no such device; check that it is plugged in"),
     (EOFError, "the stream ended"),
 ]
+_CAUSES_BY_NUMBER = {
+    errno.EIO: "the stream ended",
+    errno.EPROTONOSUPPORT: "it refuses RTSP over TCP; turn that on, or use a relay",
+}
 
 
 def connect(
@@ -74,7 +82,7 @@ def connect(
     deadline, timeout = time.monotonic() + patience.open, (patience.open, patience.read)
     try:
         container = av.open(
-            source.location,
+            _shortened(source.location),
             "r",
             container_options=options,
             timeout=timeout,
@@ -93,6 +101,16 @@ def connect(
     return container
 
 
+def _shortened(url: str) -> str:
+    """With only those of an RTSP login's characters encoded that would be misread."""
+    if not (parts := re.fullmatch(r"(rtsps?://)([^/?@]*)(@.*)", url, re.DOTALL)):
+        return url
+    login = re.sub(r"[%/?#@\0- ]", lambda found: quote(found[0], safe=""), unquote(parts[2]))
+    if len(login.encode()) > MAX_RTSP_LOGIN_BYTES:
+        raise Failure("its user and password are too long for RTSP; give it shorter ones")
+    return parts[1] + login + parts[3]
+
+
 def _tls_options(source: Source) -> dict[str, str]:
     """FFmpeg checks nothing unless asked to, and knows neither SSL_CERT_FILE nor every system's list."""
     authorities = ssl.get_default_verify_paths().cafile
@@ -109,8 +127,8 @@ def explain(error: Exception) -> str:
         return str(error)
     if isinstance(error, NoVideo):
         return f"{error}; check the path"
-    if getattr(error, "errno", None) == errno.EIO:
-        return "the stream ended"
+    if known := _CAUSES_BY_NUMBER.get(getattr(error, "errno", 0)):
+        return known
     return str(getattr(error, "strerror", None) or type(error).__name__).lower()
 
 

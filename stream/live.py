@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 import av
 
-from stream.clock import Lag, MediaClock, Pace, RateLimit, Slack
+from stream.clock import MAX_JUMP_SECONDS, Lag, MediaClock, Pace, RateLimit, Slack
 from stream.connecting import PATIENCE, Patience, connect, explain, retry_seconds
 from stream.decoder import Decoder, Packet
 from stream.errors import Failure
@@ -24,6 +24,8 @@ AFRESH = Handover()
 NO_PICTURE = "it sends data, but no picture that can be decoded; check its codec"
 REPEATS = "it repeats video that has been played; check its encoder"
 KEPT_KEY_FRAMES = 5000
+JITTER_SECONDS = 2
+"""A camera's timestamps may leap this much further than the time that has passed here."""
 
 
 class Played:
@@ -145,7 +147,11 @@ class LiveReader:
             if is_first:
                 self.clock.restart(decoder.declared_fps, received - self.last_frame_at)
                 is_first = False
-            seconds = self.clock.tick(decoder.stamp_seconds(decoded) if is_stamped else received)
+            stamp = decoder.stamp_seconds(decoded) if is_stamped else received
+            passed = received - self.last_frame_at + self.lag_seconds
+            seconds = self.clock.tick(
+                stamp, MAX_JUMP_SECONDS if is_paced else passed + JITTER_SECONDS
+            )
             arrived = received
             if is_paced:
                 self.stopped.wait(self.pace.wait_seconds(time.monotonic(), seconds))

@@ -55,12 +55,13 @@ def read_recording(
             decoder = Decoder(container, threads)
         except (av.FFmpegError, OSError, NoVideo, Failure) as error:
             raise BadInput(f"cannot read {path}: {_cause(path, error)}") from error
-        clock = MediaClock(max_jump_seconds=_max_jump_seconds(container))
+        clock, max_jump_seconds = MediaClock(), _max_jump_seconds(container)
         clock.restart(decoder.declared_fps)
         asked = time.monotonic()
         for decoded in decode(decoder, damage):
+            seconds = clock.tick(decoder.stamp_seconds(decoded), max_jump_seconds)
             try:
-                seconds, image = clock.tick(decoder.stamp_seconds(decoded)), decoder.image(decoded)
+                image = decoder.image(decoded)
             except Failure as error:
                 raise (Failure if number else BadInput)(f"cannot read {path}: {error}") from error
             if gpu is not None and not number and not image.on_gpu:

@@ -135,12 +135,13 @@ def any_codec_gives_the_same_pictures(bench, kind):
     assert np.median(np.diff([f.pts_seconds for f in frames])) == pytest.approx(0.05, abs=0.002)
 
 
-@case("frozen", "backwards", "leaping", "slow")
+@case("frozen", "backwards", "leaping", "hopping", "slow")
 def wrong_timestamps_lose_no_frame(bench, kind):
     stamp = {
         "frozen": lambda seconds: min(seconds, 1),
         "backwards": lambda seconds: seconds % 1,
         "leaping": lambda seconds: seconds + 5000 * int(seconds),
+        "hopping": lambda seconds: seconds + 9 * int(seconds),
         "slow": lambda seconds: seconds / 4,
     }[kind]
     with av.open(bench.clip("a.flv", options={"bf": "0"})) as clip:
@@ -257,6 +258,19 @@ def a_web_page_is_said_to_be_no_video(bench):
     page = b"<html><body>Please log in</body></html>"
     with http_camera(lambda _: [page], "", "text/html") as url, Watched(url) as reader:
         reader.complains("gave no stream")
+
+
+@case()
+def a_login_is_sent_whole_or_not_at_all(bench):
+    password = "@#" + "!" * 115
+    with (
+        closing(rig.Relay(bench.folder, login=("admin", password))) as relay,
+        relay.playing(bench.clip()),
+    ):
+        with Watched(f"rtsp://admin:{password}@127.0.0.1:{relay.port}/door") as reader:
+            assert_whole(reader.more(2))
+        with Watched(f"rtsp://admin:{password}!@127.0.0.1:{relay.port}/door") as reader:
+            reader.complains("too long")
 
 
 @case("picture", "snapshot.jpg")
