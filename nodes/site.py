@@ -37,6 +37,8 @@ class Site:
         self.first = self.file = self.config = file
         self.edits = Stored[list[Edit]](state / "edits.json", list[Edit], [])
         self.on_change: Callable[[Config], object] = lambda config: None
+        self.on_reload: Callable[[Config], object] = lambda file: None
+        """It may refuse the file."""
         if file.is_live:
             self.config, kept = merge(file, self.edits.value)
             if options.config:  # A start without the file says nothing about the file.
@@ -57,6 +59,7 @@ class Site:
             for name, camera in file.cameras.items():
                 if camera.source.kind == "loop" and camera != self.file.cameras.get(name):
                     probe(Path(camera.source.location))
+            self.on_reload(file)
             self._adopt(*merge(file, self.edits.value))
             self.file = file
         log.info("The configuration is reloaded")

@@ -147,6 +147,13 @@ def test_tls(tmp_path):
     ) as web:
         reply = web("POST", "/api/session", {"token": TOKENS["view"]}, tls=trusting)
         assert reply.json["role"] == "view" and "Secure" in reply.headers["Set-Cookie"]
+
+        (tmp_path / "key.pem").write_text("half renewed")
+        assert web("POST", "/api/reload", token=TOKENS["admin"], tls=trusting).status == 400
+        subprocess.run(make.split() + extension, cwd=tmp_path, check=True, capture_output=True)
+        assert web("POST", "/api/reload", token=TOKENS["admin"], tls=trusting).status == 200
+        renewed = ssl.create_default_context(cafile=tmp_path / "cert.pem")
+        assert web("GET", "/api/status", token=TOKENS["admin"], tls=renewed).status == 200
     with pytest.raises(BadInput, match="belong together"):
         Web(tmp_path, {"access": {"tls": {"certificate": "cert.pem", "key": "cert.pem"}}})
 

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -16,6 +17,7 @@ from nodes.state import tracks
 from nodes.state.retention import prune_segments
 from tests import rig
 from tests.faults_rig import Calendar, Disk
+from tests.sightings_rig import sighting, stored
 from tests.test_commands import assert_refused
 
 UNPRIVILEGED = ["unshare", "-r", "setpriv", "--bounding-set=-dac_override"]
@@ -45,6 +47,22 @@ def sightings(service):
     status, body = service.get("/api/sightings")
     assert status == 200, body
     return json.loads(body)["sightings"]
+
+
+def test_retention_makes_room_on_a_full_disk(tmp_path, disk, looped):
+    stored(old := tmp_path / "old", [sighting(n) for n in range(300)], lambda _: bytes(8000))
+    state = shutil.copytree(old, disk.inside / "state")
+    with rig.Service(
+        tmp_path, *looped, "--state", disk.folder / "state", prefix=disk.prefix
+    ) as service:
+        rig.wait_for((state / "reserve").exists)
+        disk.fill()
+        rig.wait_for(lambda: "sightings wait" in service.log)
+        disk.fill()
+        config = json.loads(looped[1].read_text()) | {"retention": {"gigabytes": 0.001}}
+        looped[1].write_text(json.dumps(config))
+        service.process.send_signal(signal.SIGHUP)
+        rig.wait_for(lambda: (state / "sightings.db").stat().st_size <= 1e6)
 
 
 def test_a_full_disk_costs_only_what_could_not_be_written(tmp_path, disk, looped):

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 import random
 import re
 import shutil
@@ -18,11 +19,13 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from PIL import Image
 
+from nodes.commands.query import open_store
 from nodes.sightings import formats, rows
 from nodes.sightings.database import FILE, connect, writing
 from nodes.sightings.query import Deleted, Query
 from nodes.sightings.store import Store
 from nodes.sightings.times import parse_time
+from nodes.state.folder import locked
 from stream.errors import BadInput, Failure
 from tests.rig import ROOT, svp
 from tests.sightings_rig import NOON, ask, at, jpeg, sighting, stored, tracks
@@ -233,7 +236,32 @@ def test_what_cannot_be_logged_is_not_done(state):
     (state / "audit").touch()
     with pytest.raises(Failure, match="unlogged"):
         Store(state).delete([1], "a test")
-    assert Store(state).count([1]) == 1
+    assert not Store(state).doubts([1])
+
+
+def test_a_deletion_takes_only_what_was_confirmed(tmp_path):
+    store = stored(tmp_path, [sighting(1)])
+    store.delete(Query(camera="door"), "a test", confirm=lambda _: stored(tmp_path, [sighting(2)]))
+    assert tracks(tmp_path) == [2]
+
+
+def test_what_a_selection_misses_is_said(tmp_path):
+    stored(tmp_path, [sighting(1), sighting(2, None)])
+    done = svp("sightings", "hold", 1, 999, "--state", tmp_path)
+    assert done.returncode == 1 and "no sighting 999" in done.stderr
+    done = svp("sightings", "delete", "--until", "now", "--yes", "--state", tmp_path)
+    assert "1 left out for having no time" in done.stderr
+
+
+def test_root_keeps_out_of_another_users_state(state, monkeypatch):
+    (lock := state / "lock").touch()
+    if os.geteuid() == 0:
+        os.chown(lock, 10001, -1)
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    with pytest.raises(BadInput, match="sudo -u"):
+        open_store(state)
+    with pytest.raises(BadInput, match="sudo -u"), locked(state):
+        pass
 
 
 def test_a_newer_or_broken_database_is_refused(state):

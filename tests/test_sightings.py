@@ -217,6 +217,30 @@ def test_retention_goes_by_the_stored_policy_and_not_by_the_date(tmp_path, clock
     assert tracks(tmp_path) == [3, 2] and Store(tmp_path).thumbnail(1) is None
 
 
+def test_a_lost_ledger_keeps_nothing_longer(tmp_path, clock):
+    with keeping(tmp_path) as kept:
+        wait(clock, 100 * DAY_SECONDS)
+        kept.observe(frame(0, 1))
+    (tmp_path / "retention.json").unlink()
+    with keeping(tmp_path) as kept:
+        swept(kept)
+        assert tracks(tmp_path) == [1]
+        wait(clock, 15 * DAY_SECONDS)
+        swept(kept)
+    assert tracks(tmp_path) == []
+
+
+def test_sightings_go_on_in_a_database_that_was_replaced(tmp_path):
+    stored(backup := tmp_path / "backup", [sighting(7, -100)])
+    with keeping(tmp_path) as kept:
+        kept.observe(frame(0, 1))
+        settled(kept, lambda: tracks(tmp_path))
+        swept(kept)
+        (backup / FILE).replace(tmp_path / FILE)
+        kept.observe(frame(1, 1))
+    assert [(s.track, s.end_time) for s in ask(tmp_path).sightings] == [(1, at(1)), (7, at(-95))]
+
+
 def test_events_that_nobody_takes_expire_with_the_sightings(tmp_path, clock):
     clock.wall = time.time()
     with closing(Outbox(tmp_path / outbox.FILE)) as box, keeping(tmp_path) as kept:

@@ -13,11 +13,13 @@ from nodes.config.checks import explain, nearest
 from nodes.machine import default_state_folder
 from nodes.sightings.query import Query
 from nodes.sightings.store import Store
+from nodes.state.folder import check_owner
 from stream.errors import BadInput
 
 
 def open_store(state: Path | None) -> Store:
-    return Store(state or default_state_folder())
+    check_owner(state := state or default_state_folder())
+    return Store(state)
 
 
 def who() -> str:

@@ -2,16 +2,17 @@
 
 import sys
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from nodes.commands.consent import ask_to_erase
 from nodes.commands.private import private_file
 from nodes.commands.query import open_store, read_query, who
-from nodes.sightings.notes import counted, misspelt
+from nodes.sightings.notes import counted
 from nodes.sightings.query import Query
 from nodes.sightings.store import Selection, Store
-from stream.errors import BadInput
+from stream.errors import BadInput, Failure
 
 
 def selection(
@@ -29,7 +30,7 @@ def selection(
 def _open(state: Path | None, chosen: Selection) -> Store:
     """A misspelt name must not pass for one with nothing to hold or delete."""
     store = open_store(state)
-    for note in misspelt(chosen, store.names()) if isinstance(chosen, Query) else ():
+    for note in store.doubts(chosen):
         print(note, file=sys.stderr)
     return store
 
@@ -37,6 +38,11 @@ def _open(state: Path | None, chosen: Selection) -> Store:
 def hold(state: Path | None, chosen: Selection, *, held: bool) -> None:
     count = _open(state, chosen).hold(chosen, who(), held=held)
     print(f"{'Held' if held else 'Released'} {counted(count)}.")
+    if held and isinstance(chosen, Query):
+        if chosen.until and chosen.until > datetime.now(UTC):
+            print("Those still to come are not held; run this again later.", file=sys.stderr)
+    elif held and count < len(set(chosen)):
+        raise Failure("not all of those ids are held")
 
 
 def export(state: Path | None, chosen: Selection, out: Path, *, overwrite: bool) -> None:
@@ -46,10 +52,11 @@ def export(state: Path | None, chosen: Selection, out: Path, *, overwrite: bool)
 
 
 def delete(state: Path | None, chosen: Selection, *, ask: bool) -> None:
-    store = _open(state, chosen)
-    if ask and (count := store.count(chosen)):
+    def confirm(count: int) -> None:
         ask_to_erase(f"up to {counted(count)} for good")
-    done = store.delete(chosen, who(), everything=True)
+
+    store = _open(state, chosen)
+    done = store.delete(chosen, who(), everything=True, confirm=confirm if ask else None)
     print(f"Deleted {counted(done.deleted)}.")
     if done.held:
         print(f"Kept {counted(done.held)} on hold; svp sightings release ends a hold.")

@@ -1,5 +1,6 @@
 """Who searched, held, exported or deleted what, and when."""
 
+import errno
 import os
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -27,8 +28,7 @@ class Audit:
         path = self.folder / f"{now:%Y-%m}.jsonl"
         try:
             self.folder.mkdir(0o700, exist_ok=True)
-            with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                file.write(msgspec.json.encode({"format": FORMAT} | entry) + b"\n")
+            _append(path, msgspec.json.encode({"format": FORMAT} | entry) + b"\n")
         except OSError as error:
             raise Failure(
                 f"cannot write {path}: {str(error.strerror).lower()}; no {action} is done unlogged"
@@ -36,13 +36,27 @@ class Audit:
 
     def lines(self) -> Iterator[bytes]:
         """Oldest first."""
-        for path in self._files():
-            with path.open("rb") as file:
-                yield from file
+        try:
+            for path in self._files():
+                with path.open("rb") as file:
+                    yield from file
+        except PermissionError as error:
+            raise Failure(
+                f"cannot read {error.filename}: permission denied; check its owner"
+            ) from error
 
     def prune(self) -> None:
         for path in self._files()[:-MONTHS]:
             path.unlink()
 
     def _files(self) -> list[Path]:
-        return sorted(self.folder.glob("*.jsonl"))
+        paths = self.folder.iterdir() if self.folder.exists() else ()
+        return sorted(path for path in paths if path.suffix == ".jsonl")
+
+
+def _append(path: Path, line: bytes) -> None:
+    """Half a line would spoil the next one too."""
+    with open(path, "ab", 0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        if (written := file.write(line)) < len(line):
+            file.truncate(file.tell() - written)
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

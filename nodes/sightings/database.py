@@ -97,7 +97,9 @@ def connect(state: Path, *, create: bool = False) -> Iterator[sqlite3.Connection
         cure = "a deletion may be under way" if is_busy else "check its disk and its owner"
         raise Failure(f"cannot use {path}: {error}; {cure}") from error
     except sqlite3.DatabaseError as error:
-        raise BadInput(f"cannot read {path}: {error}; restore it, or remove it") from error
+        raise BadInput(
+            f"cannot read {path}: {error}; stop svp, and restore it, or remove it"
+        ) from error
     except PermissionError as error:
         raise BadInput(f"cannot use {path}: permission denied; run as its owner") from error
 
@@ -108,6 +110,14 @@ def writing(db: sqlite3.Connection) -> Iterator[None]:
     with db:
         db.execute("BEGIN IMMEDIATE")
         yield
+
+
+def identity(state: Path) -> int | None:
+    """It changes when the file is removed or replaced, which a connection does not notice."""
+    try:
+        return (state / FILE).stat().st_ino
+    except FileNotFoundError:
+        return None
 
 
 def empty_journal(db: sqlite3.Connection) -> bool:

@@ -18,9 +18,7 @@ def notes_on(
         yield f"{answer.unknown:,} more might match: their colours or bag are unknown."
     elif answer.total:
         yield f"{answer.unknown:,} with an unknown colour."
-    if untimed:
-        yield f"{untimed:,} left out for having no time; give svp run a file's --start."
-    yield from misspelt(query, names)
+    yield from left_out(query, untimed, names)
     for outage in answer.outages[:OUTAGES_TOLD]:
         camera = printable(outage.camera) if outage.camera else "any camera"
         times = f"from {local(outage.time)} to {local(outage.end_time)}"
@@ -33,7 +31,10 @@ def counted(number: int) -> str:
     return f"{number:,} sighting{'' if number == 1 else 's'}"
 
 
-def misspelt(query: Query, names: dict[str, list[str]]) -> Iterator[str]:
+def left_out(query: Query, untimed: int, names: dict[str, list[str]]) -> Iterator[str]:
+    """Why the filters may select less than was meant."""
+    if untimed:
+        yield f"{untimed:,} left out for having no time; give svp run a file's --start."
     cameras = [camera for camera in names if query.camera in (None, camera)]
     zones = sorted({zone for camera in cameras for zone in names[camera]})
     if query.camera and not cameras:

@@ -24,11 +24,10 @@ class Span:
     camera: str
     problem: str | None
     time: float
-    id: int | None = None
 
 
-def save_span(db: sqlite3.Connection, span: Span, end_time: float) -> int:
-    values = [span.id, span.camera, span.problem, span.time, end_time]
+def save_span(db: sqlite3.Connection, span: Span, end_time: float, id: int | None = None) -> int:
+    values = [id, span.camera, span.problem, span.time, end_time]
     return db.execute("REPLACE INTO spans VALUES (?, ?, ?, ?, ?)", values).lastrowid or 0
 
 

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -14,7 +14,7 @@ from nodes.sightings import catalogue, formats, rows
 from nodes.sightings.audit import Audit
 from nodes.sightings.catalogue import Lookup
 from nodes.sightings.database import FILE, connect, scrub, writing
-from nodes.sightings.notes import counted, notes_on
+from nodes.sightings.notes import counted, left_out, notes_on
 from nodes.sightings.outages import MAX_OUTAGES, find_outages
 from nodes.sightings.query import Answer, Deleted, Query, Sighting
 from stream.errors import BadInput, Failure
@@ -24,6 +24,8 @@ BATCH = 500
 
 type Selection = Query | Sequence[int]
 """All that match a query, whatever its limit, or those with these ids."""
+type Confirm = Callable[[int], None]
+"""It is told how many are selected, and may raise. What comes meanwhile is not among them."""
 
 
 class Store:
@@ -55,9 +57,13 @@ class Store:
         with connect(self.state) as db:
             return rows.thumbnail(db, id)
 
-    def count(self, selection: Selection) -> int:
+    def doubts(self, selection: Selection) -> list[str]:
+        """Notes on what it may have been meant to select, and does not."""
         with connect(self.state) as db:
-            return len(_select(db, selection))
+            if isinstance(selection, Query):
+                return list(left_out(selection, Lookup(db, selection).untimed(), _names(db)))
+            missing = sorted(set(selection) - set(_select(db, selection)))
+            return [f"There is no sighting {id}; it may have expired." for id in missing]
 
     def hold(self, selection: Selection, who: str, *, held: bool = True) -> int:
         """Keep them from retention and deletion or, with `held=False`, release them."""
@@ -78,12 +84,19 @@ class Store:
             ids = self._begin(db, "export", selection, who)
             return formats.write_archive(file, _load(db, ids), lambda id: rows.thumbnail(db, id))
 
-    def delete(self, selection: Selection, who: str, *, everything: bool = False) -> Deleted:
+    def delete(
+        self,
+        selection: Selection,
+        who: str,
+        *,
+        everything: bool = False,
+        confirm: Confirm | None = None,
+    ) -> Deleted:
         """When it returns, nothing of them is in the files. No filter at all needs `everything`."""
         if isinstance(selection, Query) and not selection.filters and not everything:
             raise BadInput("say what to delete: a camera, a time, some other filter, or ids")
         with connect(self.state) as db:
-            ids, deleted = self._begin(db, "delete", selection, who), 0
+            ids, deleted = self._begin(db, "delete", selection, who, confirm), 0
             # First, so that after a failure the same deletion still finds them.
             erase_tracks(self.state, [(s.camera, s.track) for s in _load(db, ids) if not s.held])
             for batch in _batches(ids):
@@ -94,14 +107,20 @@ class Store:
             except sqlite3.OperationalError as error:
                 raise Failure(
                     f"deleted {counted(deleted)}, but traces may be left in {self.state / FILE}: "
-                    f"{error}; mend that, and delete again"
+                    f"{error}; check its disk and the temporary folder's, and delete again"
                 ) from error
         return Deleted(deleted=deleted, held=len(ids) - deleted)
 
     def _begin(
-        self, db: sqlite3.Connection, action: str, selection: Selection, who: str
+        self,
+        db: sqlite3.Connection,
+        action: str,
+        selection: Selection,
+        who: str,
+        confirm: Confirm | None = None,
     ) -> list[int]:
-        ids = _select(db, selection)
+        if (ids := _select(db, selection)) and confirm:
+            confirm(len(ids))
         what = selection.filters if isinstance(selection, Query) else {"ids": ids}
         self.audit.record(who, action, what, len(ids))
         return ids

@@ -5,8 +5,10 @@ import math
 import sqlite3
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
@@ -14,9 +16,10 @@ from nodes.events.erasure import erase_before
 from nodes.logs import failed_writes
 from nodes.sightings import rows
 from nodes.sightings.audit import Audit
-from nodes.sightings.database import connect, empty_journal, writing
+from nodes.sightings.database import FILE, connect, empty_journal, identity, writing
 from nodes.sightings.outages import Span, save_span
 from nodes.sightings.query import Sighting
+from nodes.state.reserve import Reserve
 from nodes.state.retention import Policy, Retention
 from stream.errors import BadInput, Failure
 
@@ -26,13 +29,11 @@ MAX_WAITING = 10_000
 """Sightings, or spans, that may wait for a disk that is full or busy."""
 ROUND_SECONDS, SWEEP_SECONDS, COMPLAIN_SECONDS = 1, 60, 60
 SWEEP_BATCH = 50
+NAME_CAMERA = "REPLACE INTO cameras VALUES (?, ?)"
 
 
-@dataclass(eq=False)
 class Row:
-    """Stands for a track's row. Only the writer's thread touches the id."""
-
-    id: int = 0
+    """Stands for a track's row, whose id only the writer knows."""
 
 
 @dataclass
@@ -70,8 +71,9 @@ class Writer(threading.Thread):
         self.cutoff = -math.inf
         """The latest `Retention.cutoff`, for other threads."""
         self.sweep_at = self.complain_at = 0.0
+        self.reserve, self.recorder_urls = Reserve(state), dict[str, str | None]()
         with connect(state, create=True) as db:
-            db.execute("UPDATE sightings SET open = 0 WHERE open")  # The last run was killed.
+            self._take_over(db)
 
     @property
     def sweep_seconds(self) -> float:
@@ -83,31 +85,61 @@ class Writer(threading.Thread):
 
     def run(self) -> None:
         while not self.stopping.is_set():
-            self._attempt()
+            self._attempt(self._work)
+            if self.reserve.is_needed and self._is_sweep_due():
+                with self.reserve.spent():
+                    self._attempt(self._sweep)
             self.stopping.wait(ROUND_SECONDS)
         if self.waiting != Changes():
-            self._attempt()
+            self._attempt(self._work)
 
-    def _attempt(self) -> None:
+    def _take_over(self, db: sqlite3.Connection) -> None:
+        db.execute("UPDATE sightings SET open = 0 WHERE open")  # The last run was killed.
+        (latest,) = db.execute(
+            "SELECT max(running_seconds) FROM sightings WHERE NOT held AND NOT open"
+        ).fetchone()
+        self.retention.catch_up(latest or 0)
+        db.executemany(NAME_CAMERA, self.recorder_urls.items())
+        self.identity, self.ids = identity(self.state), WeakKeyDictionary[Row | Span, int]()
+
+    def _attempt(self, task: Callable[[sqlite3.Connection], None]) -> None:
         try:
+            is_same = identity(self.state) == self.identity
             with connect(self.state, create=True) as db:
-                self._work(db)
+                if not is_same:
+                    log.warning("%s was removed or replaced; going on with it as it is now", FILE)
+                    self._take_over(db)
+                task(db)
         except (Failure, BadInput, OSError) as error:
             self._complain(error)
 
     def _work(self, db: sqlite3.Connection) -> None:
-        while not self.stopping.wait(ROUND_SECONDS):
-            try:
-                self._write(db)
-            finally:  # On a full disk, this is what may make room.
-                if time.monotonic() >= self.sweep_at:
-                    self._sweep(db)
-        self._write(db)
-        self.retention.mark()
+        while True:
+            is_last = self.stopping.wait(ROUND_SECONDS)
+            if identity(self.state) != self.identity:
+                self.identity = 0  # The next file may be given the same number.
+                empty_journal(db)  # Or the next file would take it for its own.
+                return None
+            is_due = self._is_sweep_due()
+            self._write(db)
+            if is_last:
+                return self.retention.mark()
+            if is_due:
+                self._sweep(db)
+                self.reserve.fill()
+
+    def _is_sweep_due(self) -> bool:
+        """A new policy makes it so."""
+        with self.lock:
+            policy, self.waiting.policy = self.waiting.policy, None
+        if policy:
+            self.retention.set(policy)
+            self.sweep_at = 0
+        return time.monotonic() >= self.sweep_at
 
     def _write(self, db: sqlite3.Connection) -> None:
         with self.lock:
-            changes, self.waiting = self.waiting, Changes()
+            changes, self.waiting = self.waiting, Changes(policy=self.waiting.policy)
         try:
             self._commit(db, changes)
         except BaseException:
@@ -117,22 +149,16 @@ class Writer(threading.Thread):
             raise
 
     def _commit(self, db: sqlite3.Connection, changes: Changes) -> None:
-        if changes.policy:
-            self.retention.set(changes.policy)
-            self.sweep_at = 0
-        running = self.retention.running_seconds
+        running, ids = self.retention.running_seconds, dict[Row | Span, int]()
         with writing(db):
-            db.executemany("REPLACE INTO cameras VALUES (?, ?)", changes.recorder_urls.items())
-            span_ids = {span: save_span(db, span, end) for span, end in changes.span_ends.items()}
-            row_ids = {
-                row: rows.save(db, replace(new, id=row.id), changes.thumbnails.get(row), running)
-                for row, new in changes.sightings.items()
-            }
-        # Only now, since a transaction that fails gives its ids to the next.
-        for span, id in span_ids.items():
-            span.id = id
-        for row, id in row_ids.items():
-            row.id = id
+            db.executemany(NAME_CAMERA, changes.recorder_urls.items())
+            for span, end in changes.span_ends.items():
+                ids[span] = save_span(db, span, end, self.ids.get(span))
+            for row, new in changes.sightings.items():
+                sighting = replace(new, id=self.ids.get(row, 0))
+                ids[row] = rows.save(db, sighting, changes.thumbnails.get(row), running)
+        self.recorder_urls |= changes.recorder_urls
+        self.ids |= ids  # Only now, since a transaction that fails gives its ids to the next.
 
     def _sweep(self, db: sqlite3.Connection) -> None:
         """Works for one round at most, and goes on in the next if there is more."""

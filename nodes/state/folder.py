@@ -16,9 +16,17 @@ from stream.errors import BadInput
 FORMAT = 1
 
 
+def check_owner(folder: Path) -> None:
+    """What root wrote there, the service's own user could no longer open."""
+    lock = folder / "lock"
+    if os.geteuid() == 0 and lock.exists() and (owner := lock.stat().st_uid):
+        raise BadInput(f"{folder} is another user's; run as that one, with sudo -u '#{owner}'")
+
+
 @contextmanager
 def locked(folder: Path, cure: str = "stop it, or choose another --state") -> Iterator[Path]:
     """Create the folder if need be, and keep a second run out of it."""
+    check_owner(folder)
     lock = FileLock(folder / "lock", blocking=False, mode=0o600)
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -82,6 +90,8 @@ class Stored[T]:
                         f"{path} has format {stored.format}; use the newer svp that wrote it"
                     )
                 self.value = msgspec.json.decode(stored.value, type=kind)
+            except PermissionError as error:
+                raise BadInput(f"cannot read {path}: permission denied; check its owner") from error
             except (msgspec.DecodeError, OSError) as error:
                 raise BadInput(f"cannot read {path}: {error}; restore it, or remove it") from error
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from msgspec import Struct
 
 from nodes.state.folder import Stored
-from stream.errors import BadInput
 
 DAY_SECONDS = 86_400
 MARK_SECONDS, STEP_SECONDS = 600, 60
@@ -41,12 +40,7 @@ class Retention:
         marks = self.ledger.value.marks
         self.origin = time.monotonic() - (marks[-1][0] if marks else 0)
         self.ledger.value.policy = policy or self.policy
-        try:
-            self.mark()
-        except OSError as error:
-            raise BadInput(
-                f"cannot keep state in {state}: {str(error.strerror).lower()}; make room"
-            ) from error
+        self.mark()
 
     @property
     def policy(self) -> Policy:
@@ -58,16 +52,20 @@ class Retention:
 
     @property
     def running_seconds(self) -> float:
-        """Over all runs with this state. A crash sets it back to the last mark."""
+        """Over all runs with this state. A crash may set it back to the last mark."""
         return time.monotonic() - self.origin
+
+    def catch_up(self, running_seconds: float) -> None:
+        """With a reading from elsewhere, which a ledger that is lost or stale falls short of."""
+        self.origin = min(self.origin, time.monotonic() - running_seconds)
 
     def set(self, policy: Policy) -> None:
         self.ledger.value.policy = policy
-        self.ledger.save()
+        self.ledger.try_to_save()
 
     def mark(self) -> None:
         self.ledger.value.marks.append((self.running_seconds, time.time()))
-        self.ledger.save()
+        self.ledger.try_to_save()
 
     def cutoff(self) -> float:
         """For what bears only a date: before this Unix time, it has expired. Call it every minute."""

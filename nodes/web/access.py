@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 from hashlib import sha256
 from ipaddress import ip_address
+from itertools import product
 
 from aiohttp import web
 from yarl import URL
@@ -33,25 +34,32 @@ def check_site(request: web.Request, access: Access) -> None:
     is_page = request.method == "GET" and request.path == "/"  # Other sites may link to that.
     fetched_by = "none" if is_page else request.headers.get("Sec-Fetch-Site", "none")
     if origin.partition("//")[2].lower() != host.lower() or fetched_by.endswith("-site"):
-        raise web.HTTPForbidden(text="pages of other sites may not use this service")
+        raise web.HTTPForbidden(
+            text="pages of other sites may not use this service; a proxy must pass Host on unchanged"
+        )
 
 
 def identify(request: web.Request, access: Access) -> Caller:
+    """By a bearer token or, since a proxy may add one of its own, else by the cookie."""
     if not access.tokens:
         return Caller("admin", f"anyone at {request.remote}")
-    scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
-    session = request.cookies.get(cookie_name(request), "")
-    expiry = session.partition(".")[0]
-    is_current = expiry.isdecimal() and len(expiry) < 20 and int(expiry) > time.time()
-    for role, token in access.tokens:
-        if (
-            is_same(bearer.strip(), token)
-            if scheme.lower() == "bearer"
-            else is_current and is_same(session, _signed(expiry, token))
-        ):
+    for shows, (role, token) in product((_has_bearer, _has_session), access.tokens):
+        if shows(request, token):
             digest = sha256(token.encode()).hexdigest()[:8]
             return Caller(role, f"{role} token {digest} at {request.remote}")
     return Caller(None, f"nobody at {request.remote}")
+
+
+def _has_bearer(request: web.Request, token: str) -> bool:
+    scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
+    return scheme.lower() == "bearer" and is_same(bearer.strip(), token)
+
+
+def _has_session(request: web.Request, token: str) -> bool:
+    session = request.cookies.get(cookie_name(request), "")
+    expiry = session.partition(".")[0]
+    is_current = expiry.isdecimal() and len(expiry) < 20 and int(expiry) > time.time()
+    return is_current and is_same(session, _signed(expiry, token))
 
 
 def session_for(token: str) -> str:

@@ -5,11 +5,12 @@ import logging
 import socket
 import ssl
 import threading
+from functools import partial
 
 from aiohttp import web
 
 from nodes.config.exposure import split_address
-from nodes.config.model import Tls
+from nodes.config.model import Config, Tls
 from nodes.events.hub import Events
 from nodes.site import Site
 from nodes.supervisor.loop import Supervisor
@@ -29,7 +30,7 @@ class Server:
     """It takes the port before anything slow happens, so that a taken one is refused at once."""
 
     def __init__(self, listen: str, tls: Tls | None) -> None:
-        self.tls = _tls_context(tls) if tls else None
+        self.files, self.tls = tls, _tls_context(tls) if tls else None
         self.listener = _bind(listen)
         host, port = listen.rpartition(":")[0], self.listener.getsockname()[1]
         self.url = f"{'https' if tls else 'http'}://{host}:{port}"
@@ -37,7 +38,7 @@ class Server:
 
     def start(self, site: Site, supervisor: Supervisor, events: Events | None) -> None:
         app = application(site, supervisor, events)
-        self.loop = asyncio.new_event_loop()
+        self.loop, site.on_reload = asyncio.new_event_loop(), self._renew
         self.runner = web.AppRunner(
             app, access_log=None, logger=_unheard, shutdown_timeout=0.1, keepalive_timeout=75
         )
@@ -52,6 +53,13 @@ class Server:
             asyncio.run_coroutine_threadsafe(self.runner.cleanup(), self.loop).result()
             self.loop.call_soon_threadsafe(self.loop.stop)
         self.listener.close()
+
+    def _renew(self, file: Config) -> None:
+        """New connections get the certificate that is in the same files now."""
+        if self.tls and self.files and file.access.tls == self.files:
+            _tls_context(self.files)  # A pair that fails would leave the running one half replaced.
+            load = partial(self.tls.load_cert_chain, self.files.certificate, self.files.key, "")
+            self.loop.call_soon_threadsafe(load)
 
 
 def _bind(listen: str) -> socket.socket:
@@ -73,8 +81,10 @@ def _tls_context(tls: Tls) -> ssl.SSLContext:
     try:
         context.load_cert_chain(tls.certificate, tls.key, password="")  # Never prompt for one.
     except OSError as error:
+        reason = error.reason if isinstance(error, ssl.SSLError) else error.strerror
+        cause = (reason or "one is not PEM, or is encrypted").replace("_", " ").lower()
         raise BadInput(
-            f"cannot use {tls.certificate} and {tls.key} for TLS; "
+            f"cannot use {tls.certificate} and {tls.key} for TLS: {cause}; "
             "they must be readable PEM files that belong together, the key without a passphrase"
         ) from error
     return context
