@@ -1,8 +1,9 @@
 """The `--out` folder, in which nothing is overwritten unasked."""
 
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from stream.errors import BadInput, Failure
@@ -23,6 +24,15 @@ def prepare(out: Path, outputs: Iterable[Path], *, overwrite: bool) -> None:
         raise BadInput(
             f"cannot write to {out}: {str(error.strerror).lower()}; choose another --out"
         ) from error
+
+
+def clear_labels(folder: Path) -> None:
+    """An earlier run's label pictures, and their folder unless the user keeps something in it."""
+    for path in folder.glob("*.png"):
+        if re.fullmatch(r"\d{6,}", path.stem):
+            path.unlink()
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def keep_inputs(inputs: Iterable[Path], outputs: list[Path]) -> None:

@@ -26,7 +26,9 @@ def read_picture(path: Path) -> Pixels:
             return _as_rgb(ImageOps.exif_transpose(stored))
     except UnidentifiedImageError as error:
         cure = "save it as JPEG or PNG, or for video use svp run"
-        raise BadInput(f"cannot read {path}: it is not a picture; {cure}") from error
+        raise BadInput(
+            f"cannot read {path}: it is not a picture of a kind that is read; {cure}"
+        ) from error
     except Image.DecompressionBombError as error:
         raise BadInput(f"cannot read {path}: {TOO_LARGE}") from error
     except Exception as error:  # Pillow's readers raise all kinds at a damaged file.
@@ -35,7 +37,8 @@ def read_picture(path: Path) -> Pixels:
 
 
 def _as_rgb(picture: Image.Image) -> Pixels:
-    if picture.mode.startswith("I"):  # Pillow clips 16-bit grey where it should scale it.
+    # Pillow clips 16-bit grey where it should scale it.
+    if picture.mode.startswith("I;16") or (picture.mode == "I" and np.asarray(picture).max() > 255):
         picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
     if picture.mode == "F" and np.asarray(picture).max() <= 1:
         picture = Image.fromarray(np.asarray(picture) * 255)

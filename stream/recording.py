@@ -1,6 +1,7 @@
 """Video files: every frame, in order."""
 
 import logging
+import math
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -105,10 +106,12 @@ def _cause(path: Path, error: Exception) -> str:
 
 def decode(decoder: Decoder, damage: list[str]) -> Iterator[av.VideoFrame]:
     """All that can be decoded. What went wrong on the way is added to `damage`."""
-    count, blanks, end, torn = 0, 0, 0.0, False
+    count, blanks, start, end, torn = 0, 0, math.inf, 0.0, False
     try:
         for packet in decoder.packets():
-            end, torn = max(end, _end_seconds(packet)), packet.is_corrupt if packet.size else torn
+            if span := _span_seconds(packet):
+                start, end = min(start, span[0]), max(end, span[1])
+            torn = packet.is_corrupt if packet.size else torn
             if not decoder.owns(packet):
                 continue
             try:
@@ -129,15 +132,21 @@ def decode(decoder: Decoder, damage: list[str]) -> Iterator[av.VideoFrame]:
             yield from decoder.decode(None)
         torn = True
     declared = (decoder.container.duration or 0) / av.time_base
+    if (
+        end > declared + MISSING_SECONDS
+    ):  # Some headers count from 0, and some from the first frame.
+        end -= start
     if 0 < end < declared - MISSING_SECONDS:
         damage.insert(0, f"breaks off at {end:.1f} s of {declared:.1f} s")
     elif torn:
         damage.append(f"breaks off after frame {count - 1}")
 
 
-def _end_seconds(packet: Packet) -> float:
-    stamp = packet.dts if packet.pts is None else packet.pts
-    return 0 if stamp is None else float((stamp + (packet.duration or 0)) * packet.time_base)
+def _span_seconds(packet: Packet) -> tuple[float, float] | None:
+    if (stamp := packet.dts if packet.pts is None else packet.pts) is None:
+        return None
+    unit = float(packet.time_base)
+    return stamp * unit, (stamp + (packet.duration or 0)) * unit
 
 
 @dataclass(frozen=True)

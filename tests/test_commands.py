@@ -240,7 +240,9 @@ def test_parse_labels_each_good_picture_and_names_the_bad_one(tmp_path):
     picture.crop((60, 200, 200, 256)).save(tmp_path / "a.jpg")
     (tmp_path / "b.png").write_text("no")
     inputs = [tmp_path / name for name in ("a.png", "b.png", "a.jpg")]
-    assert_refused(rig.svp("parse", *inputs, "--out", tmp_path / "out"), "b.png")
+    done = rig.svp("parse", *inputs, "--out", tmp_path / "out")
+    renamed, refused = done.stderr.splitlines()
+    assert done.returncode == 2 and "a-2.png" in renamed and "b.png" in refused
     labels = Image.open(tmp_path / "out/a.png")
     assert all(
         NAMES.index("upper-clothes") in np.asarray(labels.crop(box)) for box in WALKERS.tolist()

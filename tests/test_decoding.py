@@ -2,6 +2,7 @@
 
 import io
 import random
+import struct
 import threading
 from contextlib import closing, suppress
 
@@ -135,6 +136,20 @@ def test_a_recording_cut_short_gives_what_it_has_and_says_so(tmp_path, suffix):
     with pytest.raises(Failure, match=r"breaks off|is damaged"):
         frames.extend(read_recording(path))
     assert len(frames) >= 10
+
+
+def test_a_cut_is_noticed_where_the_header_counts_from_the_first_frame(tmp_path):
+    clip = rig.write_clip(tmp_path / "clip.mp4", rig.demo_pictures(), fps=10)
+    data = bytearray(
+        rig.remux(clip, path := tmp_path / "late.mkv", retime=lambda t: t + 60).read_bytes()
+    )
+    place = data.index(b"\x44\x89\x88") + 3  # Matroska's duration, in milliseconds.
+    struct.pack_into(">d", data, place, struct.unpack_from(">d", data, place)[0] - 60_000)
+    path.write_bytes(data)
+    assert list(read_recording(path))
+    path.write_bytes(data[: len(data) // 2])
+    with pytest.raises(Failure, match="breaks off at"):
+        list(read_recording(path))
 
 
 @pytest.mark.parametrize(

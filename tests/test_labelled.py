@@ -109,6 +109,12 @@ def test_a_cvat_export_is_read_by_its_own_names_and_colours(tmp_path, door):
     ).all()
 
 
+def test_our_colours_hold_under_another_sets_list_of_classes(tmp_path, door):
+    (tmp_path / "classes.json").write_text('["background", "dog", "person"]')
+    save(tmp_path / "labels/door-000003.png", PALETTE[IDS])
+    assert (parts_of(read(door, tmp_path / "labels")["door", 3]) == IDS).all()
+
+
 def test_the_suggestion_for_cvat_reads_back(tmp_path, door):
     write_for_cvat(tmp_path / "cvat.zip", [("door-000003", IDS)])
     assert (parts_of(read(door, tmp_path / "cvat.zip")["door", 3]) == IDS).all()

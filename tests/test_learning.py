@@ -46,6 +46,12 @@ def test_a_new_suggestion_leaves_other_labels_alone(suggested, tmp_path):
     assert done.returncode == 0 and own.read_bytes() == b"precious"
 
 
+def test_a_second_camera_is_suggested_beside_the_first(suggested, tmp_path):
+    (earlier := tmp_path / "cvat.zip").write_bytes(b"precious")
+    assert rig.svp("train", "--suggest", suggested[0], "--out", tmp_path).returncode == 0
+    assert earlier.read_bytes() == b"precious" and (tmp_path / "cvat-2.zip").exists()
+
+
 def test_true_boxes_past_the_end_are_refused(suggested, tmp_path):
     (tmp_path / "gt.txt").write_text("11,1,2,2,9,20")
     done = rig.svp("eval", suggested[0], tmp_path)

@@ -48,7 +48,9 @@ def run(job, **changes):
 
 
 def test_the_command_labels_every_frame_within_the_weak_labels(short, tmp_path):
-    done = rig.svp("adapt", short, "--out", tmp_path, "--crf", "--classes", "Upper-clothes, pants")
+    done = rig.svp(
+        "adapt", short, "--out", tmp_path, "--crf", "--classes", "Upper Clothes,", "--classes=pants"
+    )
     assert done.returncode == 0, done.stderr
     assert json.loads((tmp_path / "classes.json").read_text()) == list(NAMES)
     assert Image.open(tmp_path / "labels/000004.png").mode == "P"
@@ -98,6 +100,11 @@ def test_earlier_results_go_only_when_asked_and_then_wholly(job, tmp_path):
         run(job, video=tmp_path / "missing.mp4")
     assert earlier.exists()
     assert len(run(job)) == 5
+    (own := job.out / "labels/door-000003.png").write_bytes(
+        (job.out / "labels/000003.png").read_bytes()
+    )
+    run(job)
+    assert own.exists()
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The training loop: seeded, and resumed from its last checkpoint after a kill."""
 
+import io
 import logging
 import math
 import os
@@ -148,8 +149,18 @@ def fit(
             log.info("%s, step %d: loss %.4f", checkpoint.stem, len(losses), np.mean(losses[-100:]))
             state = {"model": model.state_dict(), "losses": losses}
             state |= {name: each.state_dict() for name, each in optimisers.items()}
-            torch.save(state, checkpoint.with_suffix(".partial"))
-            checkpoint.with_suffix(".partial").replace(checkpoint)
+            _save(state, checkpoint)
             due = time.monotonic() + CHECKPOINT_SECONDS
     model.eval()
     return losses
+
+
+def _save(state: object, checkpoint: Path) -> None:
+    """Through memory, since torch's own writer makes a riddle of a full disk."""
+    torch.save(state, packed := io.BytesIO())
+    unfinished = checkpoint.with_suffix(".partial")
+    try:
+        unfinished.write_bytes(packed.getbuffer())
+        unfinished.replace(checkpoint)
+    finally:
+        unfinished.unlink(missing_ok=True)

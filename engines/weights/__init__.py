@@ -79,6 +79,8 @@ class Weights:
                         f"{path} has weights format {version}; this release reads {known}"
                     )
                 yield file
-        except (OSError, SafetensorError) as error:
+        except SafetensorError as error:
+            raise Unusable(f"cannot read {path}: it is damaged; copy it again") from error
+        except OSError as error:
             expected = ", ".join(self.path(name).name for name in NETWORKS)
             raise Unusable(f"cannot read {path}: a weights folder holds {expected}") from error

@@ -31,20 +31,20 @@ def show(
 
 
 @app.command()
-def freeze(camera: Camera, state: State = None) -> None:
+def freeze(camera: Camera, state: State = None, weights: BaseWeights = None) -> None:
     """Keep the heads that serve now."""
     from nodes.commands.heads import changing
 
-    with changing(state, camera) as heads:
+    with changing(state, camera, weights) as heads:
         heads.freeze(True)
 
 
 @app.command()
-def unfreeze(camera: Camera, state: State = None) -> None:
+def unfreeze(camera: Camera, state: State = None, weights: BaseWeights = None) -> None:
     """Let the heads change again."""
     from nodes.commands.heads import changing
 
-    with changing(state, camera) as heads:
+    with changing(state, camera, weights) as heads:
         heads.freeze(False)
 
 
@@ -61,9 +61,10 @@ def roll_back(camera: Camera, state: State = None, weights: BaseWeights = None) 
 def reset(
     camera: Camera,
     state: State = None,
+    weights: BaseWeights = None,
     yes: Annotated[bool, Option("--yes", description="Do not ask first.")] = False,
 ) -> None:
     """Erase all that the camera has learnt."""
     from nodes.commands.heads import reset
 
-    reset(state, camera, ask=not yes)
+    reset(state, camera, weights, ask=not yes)

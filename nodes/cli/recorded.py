@@ -29,7 +29,7 @@ def adapt(
         Option(description="People's 13 parts, or PASCAL VOC's 20 objects (an 88 MB download)."),
     ] = "people",
     classes: Annotated[
-        str | None,
+        list[str] | None,
         Option(metavar="NAME,...", description="Weak labels: the classes that the video shows."),
     ] = None,
     layers: Annotated[
@@ -53,7 +53,7 @@ def adapt(
             mode=mode,
             crf=crf,
             model=model,
-            classes=classes,
+            classes=",".join(classes) if classes else None,
             all_layers=layers == "all",
             additions=additions == Switch.ON,
             overwrite=overwrite,

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -17,7 +16,8 @@ from engines.backends import open_backend
 from engines.objects import classes as objects
 from engines.weights import SHIPPED, Weights
 from nodes import machine
-from nodes.out import keep_inputs, prepare
+from nodes.labelled.legend import plain
+from nodes.out import clear_labels, keep_inputs, prepare
 from nodes.progress import progress
 from nodes.recorded.modes import Mode, label_map, segment
 from nodes.recorded.people import People
@@ -59,13 +59,14 @@ class Recording:
 
 
 def weak_labels(text: str, names: Sequence[str], synonyms: Mapping[str, str]) -> set[int]:
-    given = [name for word in text.lower().split(",") if (name := word.strip())]
+    ids = {plain(name): names.index(synonyms.get(name, name)) for name in (*names, *synonyms)}
+    given = [name for word in text.split(",") if (name := word.strip())]
     for name in given or [text]:
-        if synonyms.get(name, name) not in names:
+        if plain(name) not in ids:
             raise BadInput(
                 f"{name!r} is not a class of this --model; choose from {', '.join(names[1:])}"
             )
-    return {names.index(synonyms.get(name, name)) for name in given}
+    return {ids[plain(name)] for name in given}
 
 
 def _models(job: Job, recording: Recording, method: Method) -> Callable[[], Model]:
@@ -103,9 +104,8 @@ def adapt(job: Job) -> None:
         labels = label_map(segmented, method, crf=job.crf)
         try:
             if not count:  # Earlier results go only now that there is a new one.
-                if folder.exists():
-                    shutil.rmtree(folder)
-                folder.mkdir()
+                clear_labels(folder)
+                folder.mkdir(exist_ok=True)
                 names.write_text(json.dumps(kind.NAMES))
             write_labels(folder / f"{count:06}.png", labels, kind.PALETTE)
         except OSError as error:

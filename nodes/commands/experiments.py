@@ -1,6 +1,5 @@
 """`svp experiment`: the paper's experiments, and the synthetic videos that they are run on."""
 
-import shutil
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
@@ -18,7 +17,7 @@ from nodes.evaluation.scores import overview, table
 from nodes.evaluation.sheet import write_sheet
 from nodes.evaluation.synthetic import write_synthetic
 from nodes.labelled.folders import PICTURES, Clip, Labelled, open_labelled
-from nodes.out import keep_inputs, prepare
+from nodes.out import clear_labels, keep_inputs, prepare
 from nodes.plots import plot_fusion
 from nodes.progress import progress
 from stream.errors import BadInput
@@ -40,7 +39,7 @@ def synthesise(
         if not photos:
             raise BadInput(f"{paths[0]} holds no labelled pictures; see docs/evaluation.md")
         prepare(out, outputs, overwrite=overwrite)
-        shutil.rmtree(out / "labels", ignore_errors=True)
+        clear_labels(out / "labels")
         write_synthetic(photos[:people], pictures, out, seed)
 
 

@@ -18,8 +18,9 @@ from stream.errors import BadInput
 
 
 def show(state: Path | None, weights: Path | None, *, json: bool) -> None:
-    cameras = _stored(state or default_state_folder(), weights)
-    for camera, heads in cameras.items():
+    state, digest = state or default_state_folder(), Weights(weights or SHIPPED).digest()
+    for camera in (cameras := _cameras(state)):
+        heads = Heads(state, camera, digest)
         facts = {"camera": camera, **msgspec.structs.asdict(heads.listing())}
         print(msgspec.json.encode(facts).decode() if json else _line(camera, heads))
     if not cameras:
@@ -27,30 +28,27 @@ def show(state: Path | None, weights: Path | None, *, json: bool) -> None:
 
 
 @contextmanager
-def changing(state: Path | None, camera: str, weights: Path | None = None) -> Iterator[Heads]:
-    state = state or default_state_folder()
-    if camera not in (cameras := _stored(state, weights)):
+def changing(state: Path | None, camera: str, weights: Path | None) -> Iterator[Heads]:
+    state, digest = state or default_state_folder(), Weights(weights or SHIPPED).digest()
+    if camera not in (cameras := _cameras(state)):
         known = ", ".join(map(printable, cameras)) or "none yet"
         raise BadInput(f"{state} has no heads of {camera!r}; its cameras with heads: {known}")
     with locked(state, cure="change its heads in the console or through the API, or stop it"):
-        # Its history is read again, now that nobody else can write it.
-        yield (heads := Heads(state, camera, cameras[camera].base))
+        yield (heads := Heads(state, camera, digest))
     print(_line(camera, heads))
 
 
-def reset(state: Path | None, camera: str, *, ask: bool) -> None:
-    with changing(state, camera) as heads:
+def reset(state: Path | None, camera: str, weights: Path | None, *, ask: bool) -> None:
+    with changing(state, camera, weights) as heads:
         if ask:
             ask_to_erase(f"all that {camera!r} has learnt")
         heads.reset()
 
 
-def _stored(state: Path, weights: Path | None) -> dict[str, Heads]:
+def _cameras(state: Path) -> list[str]:
     if not state.is_dir():
         raise BadInput(f"there is no state folder {state}; give the --state that svp run has")
-    digest = Weights(weights or SHIPPED).digest()
-    names = sorted(unquote(folder.name) for folder in state.glob("heads/*/"))
-    return {name: Heads(state, name, digest) for name in names}
+    return sorted(unquote(folder.name) for folder in state.glob("heads/*/"))
 
 
 def _line(camera: str, heads: Heads) -> str:

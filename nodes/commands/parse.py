@@ -1,5 +1,6 @@
 """`svp parse`: a label picture for each still picture."""
 
+import logging
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from nodes.stills import StillParser
 from stream.errors import BadInput, Failure
 from stream.names import distinct
 from stream.pictures import read_picture, write_labels
+
+log = logging.getLogger(__name__)
 
 
 def parse(
@@ -28,6 +31,9 @@ def parse(
     outputs = [out / f"{stem}.png" for stem in distinct(image.stem for image in images)]
     keep_inputs(images, outputs)
     prepare(out, outputs, overwrite=overwrite)
+    for image, output in zip(images, outputs, strict=True):
+        if output.stem != image.stem:
+            log.info("%s shares its name, so its labels are %s", image, output)
     threads, weights = machine.cores(), Weights(folder or SHIPPED)
     parser = StillParser(open_backend(backend, weights, cache=machine.cache_folder()), weights)
 

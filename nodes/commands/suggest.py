@@ -1,5 +1,6 @@
 """`svp train --suggest`: for each video a frame, and the product's guess as its label."""
 
+from itertools import chain, count
 from pathlib import Path
 
 from PIL import Image
@@ -19,7 +20,10 @@ from stream.pictures import write_labels
 
 def suggest(paths: list[Path], out: Path, weights: Path | None, *, overwrite: bool) -> list[Path]:
     """Returns the labels. Each has its frame under the same name in the folder beside it."""
-    frames, labels, for_cvat = out / "frames", out / "labels", out / "cvat.zip"
+    frames, labels = out / "frames", out / "labels"
+    # An earlier archive holds other videos' guesses, or the user's own export.
+    archives = chain([out / "cvat.zip"], (out / f"cvat-{number}.zip" for number in count(2)))
+    for_cvat = next(path for path in archives if overwrite or not path.exists())
     with open_labelled(paths, videos_only=True) as labelled:
         clips = {clip.name.casefold(): clip for clip in labelled.clips}
         if not clips:

@@ -21,6 +21,7 @@ from nodes.config.options import Options
 from nodes.detect import DEFAULT_PIXELS
 from nodes.labelled.folders import Clip, Photo, open_labelled
 from nodes.labelled.label import Label
+from nodes.labelled.legend import legend_of
 from nodes.out import keep_inputs, prepare
 from nodes.plots import plot_curves
 from nodes.stills import StillParser
@@ -57,7 +58,7 @@ def train(
         for clip in labelled.clips:
             if not clip.labels:
                 log.warning("%s has no label, and is left out", clip.video)
-        work = out / ".svp-checkpoints" / _fingerprint(base, clips, labels, length)
+        work = out / ".svp-checkpoints" / _fingerprint(base, clips, photos, labels, length)
         prepare(out, outputs, overwrite=overwrite)
         log.info(
             "%s on the %s. Labelled frames: %d, of %d videos. Labelled pictures: %d.",
@@ -81,12 +82,17 @@ def train(
     shutil.rmtree(work.parent)
 
 
-def _fingerprint(base: Weights, clips: list[Clip], labels: list[Label], length: float) -> str:
+def _fingerprint(
+    base: Weights, clips: list[Clip], photos: list[Photo], labels: list[Label], length: float
+) -> str:
     """A checkpoint is resumed only by the same training."""
     videos = [(clip.video.stat().st_size, list(clip.labels)) for clip in clips]
     digest = hashlib.sha256(repr((base.digest(), videos, labels[0].is_silhouette, length)).encode())
     for label in labels:
-        digest.update(label.path.read_bytes())
+        legend = legend_of(label.path.parent)
+        digest.update(label.path.read_bytes() + repr((legend.ids, legend.colours)).encode())
+    for photo in photos:
+        digest.update(photo.picture.read_bytes())
     return digest.hexdigest()[:16]
 
 

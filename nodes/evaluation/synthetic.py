@@ -27,7 +27,7 @@ TICKS_PER_SECOND = 90_000
 
 def write_synthetic(photos: list[Photo], scenes: list[Path], out: Path, seed: int) -> None:
     """One walk after another, with a cut to a new scene before each."""
-    (out / "labels").mkdir()
+    (out / "labels").mkdir(exist_ok=True)
     sets = [bits(part) for part in Part]
 
     def frames() -> Iterator[Picture]:

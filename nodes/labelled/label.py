@@ -100,7 +100,7 @@ class Label:
         allowed = meaning(name or "")
         if name is None or allowed in (BACKGROUND, ANYTHING):
             return allowed
-        if legend.is_of_scene:
+        if legend.is_of_scene and name in legend.ids:
             return PERSON if allowed == PERSON else BACKGROUND
         return PERSON if self.is_silhouette else allowed
 

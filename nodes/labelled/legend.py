@@ -42,12 +42,12 @@ SYNONYMS = {
 }
 
 
-def _plain(name: str) -> str:
+def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name).casefold()
 
 
 MEANINGS = {
-    _plain(word): allowed
+    plain(word): allowed
     for table in (CCP, PASCAL, SYNONYMS, {bits(part): NAMES[part] for part in Part})
     for allowed, words in table.items()
     for word in words.split()
@@ -56,7 +56,7 @@ MEANINGS = {
 
 def meaning(name: str) -> int | None:
     """`left-shoe|right-shoe` is either of the two."""
-    known = [MEANINGS.get(_plain(each), 0) for each in name.split("|")]
+    known = [MEANINGS.get(plain(each), 0) for each in name.split("|")]
     return int(np.bitwise_or.reduce(known)) if all(known) else None
 
 
@@ -72,7 +72,7 @@ class Legend:
     @property
     def is_of_scene(self) -> bool:
         """People among cars and trees, as in COCO: all but `person` is background."""
-        return "person" in map(_plain, self.ids) and not all(map(meaning, self.ids))
+        return "person" in map(plain, self.ids) and not all(map(meaning, self.ids))
 
 
 OURS = Legend(

@@ -85,7 +85,8 @@ class Heads:
     def roll_back(self) -> None:
         """Drop the newest version."""
         if not (versions := self.versions()):
-            raise BadInput("the base head is serving; there is nothing to roll back")
+            others = ", as its heads are for other --weights" * bool(self.listing().other_heads)
+            raise BadInput(f"the base head is serving{others}; there is nothing to roll back")
         versions[-1].unlink()
         self._note(Attempt(datetime.now(UTC), "rolled_back", cause="user"))
 

@@ -1,7 +1,6 @@
 """A camera's files under `--out`."""
 
 import logging
-import shutil
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -12,7 +11,7 @@ import av
 
 from engines.arrays import Picture, Size
 from engines.parts import PALETTE
-from nodes.out import OUTPUTS
+from nodes.out import OUTPUTS, clear_labels
 from nodes.paint import add_legend, label_map, overlay
 from nodes.state.retention import SEGMENT_NAME
 from stream.errors import Failure
@@ -67,7 +66,7 @@ class Recorder:
     def _open(self) -> None:
         """Earlier results go only now, when there is a first new one to take their place."""
         for path in (self.folder / name for name in OUTPUTS if self.overwrite):
-            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+            clear_labels(path) if path.is_dir() else path.unlink(missing_ok=True)
         (self.folder / "labels" if self.labels else self.folder).mkdir(parents=True, exist_ok=True)
         self.results = self.files.enter_context(
             (self.folder / "results.jsonl").open("xb", buffering=0)
