@@ -2,6 +2,7 @@
 
 import gc
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from engines.arrays import Size
@@ -34,11 +35,14 @@ class Worker:
         self.launch, self.uplink = launch, uplink
         self.models = Models.load(launch)
         self.cores = Cores(self.models, launch.threads)
-        list(self.cores.pool.map(self.models.warm_up_parser, CROP_SIZES))
-        if self.models.backend.frames_at_once > 1:
+        if self.cores.is_shared:
+            list(self.cores.pool.map(self.models.warm_up_parser, CROP_SIZES))
             # Compiling for one camera would hold up all the others in its batch.
             warm_up = partial(self.models.warm_up_detector, pixels=DEFAULT_PIXELS)
             list(self.cores.pool.map(warm_up, USUAL_PICTURES))
+        else:
+            with ThreadPoolExecutor(len(CROP_SIZES)) as all_at_once:  # So no core idles at the end.
+                list(all_at_once.map(self.models.warm_up_parser, CROP_SIZES))
         self.models.backend.admit_decoders()
         gc.freeze()  # Else a full collection walks all of torch, while every camera waits.
         self.cameras: dict[str, Camera] = {}
