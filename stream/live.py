@@ -141,6 +141,7 @@ class LiveReader:
         # Motion JPEG over HTTP has no timestamps; FFmpeg makes some up at 25 a second.
         is_stamped = is_loop or container.format.name not in ("mpjpeg", "mjpeg")
         is_paced = self._is_paced(decoder)
+        origin = math.inf  # When media time began, going by the frame that was least delayed.
         self._forget_lag()
         for decoded, received in self._decode(decoder):
             decode_seconds = time.monotonic() - received
@@ -148,10 +149,10 @@ class LiveReader:
                 self.clock.restart(decoder.declared_fps, received - self.last_frame_at)
                 is_first = False
             stamp = decoder.stamp_seconds(decoded) if is_stamped else received
-            passed = received - self.last_frame_at + self.lag_seconds
-            seconds = self.clock.tick(
-                stamp, MAX_JUMP_SECONDS if is_paced else passed + JITTER_SECONDS
-            )
+            unspent = received - origin - (self.clock.seconds or 0)
+            leap = MAX_JUMP_SECONDS if is_paced else max(unspent, 0) + JITTER_SECONDS
+            seconds = self.clock.tick(stamp, leap)
+            origin = min(origin, received - seconds)
             arrived = received
             if is_paced:
                 self.stopped.wait(self.pace.wait_seconds(time.monotonic(), seconds))

@@ -132,9 +132,8 @@ def decode(decoder: Decoder, damage: list[str]) -> Iterator[av.VideoFrame]:
             yield from decoder.decode(None)
         torn = True
     declared = (decoder.container.duration or 0) / av.time_base
-    if (
-        end > declared + MISSING_SECONDS
-    ):  # Some headers count from 0, and some from the first frame.
+    # Some headers count from 0, and some from the first frame.
+    if end > declared + MISSING_SECONDS:
         end -= start
     if 0 < end < declared - MISSING_SECONDS:
         damage.insert(0, f"breaks off at {end:.1f} s of {declared:.1f} s")

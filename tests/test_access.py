@@ -98,6 +98,8 @@ def test_a_session_outlives_a_restart_and_dies_with_its_token(tmp_path):
 
         cookie = cookie.partition(";")[0]
         assert role(cookie) == "view"
+        proxied = web("GET", "/api/session", headers=host | {"Cookie": cookie}, token="a-proxys")
+        assert proxied.json["role"] == "view"
         assert role(cookie.replace("=", "=9")) is None
         assert role(f"svp-9780={_signed('1', TOKENS['view'])}") is None
         web.write({"access": ACCESS | {"view_tokens": []}})
@@ -150,6 +152,7 @@ def test_tls(tmp_path):
 
         (tmp_path / "key.pem").write_text("half renewed")
         assert web("POST", "/api/reload", token=TOKENS["admin"], tls=trusting).status == 400
+        make = make.replace("ed25519", "rsa:2048")
         subprocess.run(make.split() + extension, cwd=tmp_path, check=True, capture_output=True)
         assert web("POST", "/api/reload", token=TOKENS["admin"], tls=trusting).status == 200
         renewed = ssl.create_default_context(cafile=tmp_path / "cert.pem")

@@ -135,15 +135,8 @@ def any_codec_gives_the_same_pictures(bench, kind):
     assert np.median(np.diff([f.pts_seconds for f in frames])) == pytest.approx(0.05, abs=0.002)
 
 
-@case("frozen", "backwards", "leaping", "hopping", "slow")
-def wrong_timestamps_lose_no_frame(bench, kind):
-    stamp = {
-        "frozen": lambda seconds: min(seconds, 1),
-        "backwards": lambda seconds: seconds % 1,
-        "leaping": lambda seconds: seconds + 5000 * int(seconds),
-        "hopping": lambda seconds: seconds + 9 * int(seconds),
-        "slow": lambda seconds: seconds / 4,
-    }[kind]
+def restamped(bench, stamp, pause=lambda index: 0):
+    """A script for `http_camera`: FLV at 20 fps, with `stamp` of each frame's true seconds."""
     with av.open(bench.clip("a.flv", options={"bf": "0"})) as clip:
         tags = [p.pos for p in clip.demux() if p.size]
     data = (bench.folder / "a.flv").read_bytes()
@@ -159,8 +152,28 @@ def wrong_timestamps_lose_no_frame(bench, kind):
                 + milliseconds[:1]
                 + data[start + 8 : end]
             )
-            yield 0.1 * (index % 2)
+            yield 0.1 * (index % 2) + pause(index)
 
+    return script
+
+
+@case()
+def a_real_pause_keeps_its_length_though_frames_are_held_up(bench):
+    script = restamped(bench, lambda t: t + 5 * (t > 1.12), lambda index: 5 * (index == 19))
+    with http_camera(script) as url, Watched(url) as reader:
+        assert reader.more(40)[-1].pts_seconds > 6.5
+
+
+@case("frozen", "backwards", "leaping", "hopping", "slow")
+def wrong_timestamps_lose_no_frame(bench, kind):
+    stamp = {
+        "frozen": lambda seconds: min(seconds, 1),
+        "backwards": lambda seconds: seconds % 1,
+        "leaping": lambda seconds: seconds + 5000 * int(seconds),
+        "hopping": lambda seconds: seconds + 9 * int(seconds),
+        "slow": lambda seconds: seconds / 4,
+    }[kind]
+    script = restamped(bench, stamp)
     with http_camera(script) as url, Watched(url, patience=replace(PATIENCE, lag=1)) as reader:
         assert_whole(frames := reader.more(90))
     assert frames[-1].pts_seconds < 5 and not reader.totals

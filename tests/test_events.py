@@ -274,6 +274,7 @@ def test_someone_who_walks_in_after_an_outage_enters(stage):
         ("orange", "orange red", 1),
         ("orange red", "red orange", 0),
         ("red", "red red", 1),
+        ("red", "orange red", 0),
     ],
 )
 def test_a_clothing_rule_counts_its_own_people_over_an_outage(stage, before, after, expected):
@@ -284,18 +285,48 @@ def test_a_clothing_rule_counts_its_own_people_over_an_outage(stage, before, aft
     assert len(rules(news)) == expected
 
 
+@pytest.mark.parametrize(
+    ("steps", "expected"),
+    [
+        ([("orange", 5, 20), ("red", 1.5, 20)], [0, 1]),
+        ([("red", 5, 20), ("", 0.2, 20), ("red", 5, 20)], [1, 0, 0]),
+        ([("red", 5, 86_400), ("orange", 1, 20), ("red", 5, 20)], [1, 0, 1]),
+    ],
+)
+def test_a_clothing_rule_on_a_camera_that_keeps_dropping(stage, steps, expected):
+    yard, told = (
+        stage(rules={"no vest": {"event": "enter", "not_wearing": {"upper": "orange"}}}),
+        [],
+    )
+    for track, (top, seconds, outage) in enumerate(steps, 1):
+        news = yard.show(seconds, {track: (*IN, top)} if top else {})
+        yard.events.observe(DOWN)
+        yard.seconds += outage
+        told.append(len(rules(news + yard.news())))
+    assert told == expected
+
+
+def test_a_rule_added_during_an_outage_spares_who_never_left(stage):
+    yard = stage()
+    yard.show(5, {1: (*IN, "red")})
+    yard.events.observe(DOWN)
+    yard.events.configure(config(rules={"red": {"event": "enter", "wearing": {"upper": "red"}}}))
+    assert not rules(yard.show(5, {2: (*IN, "red")}))
+
+
 def test_an_entry_just_before_a_schedule_ends_is_still_judged(stage):
     rule = {"event": "enter", "wearing": {"upper": "red"}, "schedule": [{"end": "12:00:01"}]}
     yard = stage(rules={"red": rule}, timezone="UTC")
     assert [e.track for e in rules(yard.show(5, {1: (*IN, "red")}))] == [1]
 
 
-def test_a_zone_drawn_over_someone_hidden_is_not_entered(stage):
+@pytest.mark.parametrize(("later", "expected"), [({1: IN}, ["count"]), ({1: OUT}, []), ({}, [])])
+def test_a_zone_drawn_over_someone_hidden_is_neither_entered_nor_left(stage, later, expected):
     yard = stage(zones={})
     yard.show(3, {1: IN})
     yard.show(0.1)
     yard.events.configure(config())
-    assert [e.event for e in yard.show(2, {1: IN})] == ["count"]
+    assert [e.event for e in yard.show(5, later)] == expected
 
 
 def test_a_cooldown_lasts_through_edits_and_ends_during_an_outage(stage):

@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import random
@@ -230,15 +231,29 @@ def test_a_lost_ledger_keeps_nothing_longer(tmp_path, clock):
     assert tracks(tmp_path) == []
 
 
-def test_sightings_go_on_in_a_database_that_was_replaced(tmp_path):
+def test_retention_goes_on_while_nothing_can_be_written(tmp_path, clock, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    stored(tmp_path, [sighting(1)])
+    monkeypatch.setattr(writer.Writer, "_commit", refuse)
+    with keeping(tmp_path):
+        wait(clock, 15 * DAY_SECONDS)
+        wait_for(lambda: not tracks(tmp_path))
+
+
+def test_sightings_go_on_in_a_database_that_was_replaced(tmp_path, monkeypatch):
+    monkeypatch.setattr(writer, "SWEEP_SECONDS", 60)  # A sweep would empty the journal.
     stored(backup := tmp_path / "backup", [sighting(7, -100)])
     with keeping(tmp_path) as kept:
+        wait_for((tmp_path / "reserve").exists)
         kept.observe(frame(0, 1))
         settled(kept, lambda: tracks(tmp_path))
-        swept(kept)
         (backup / FILE).replace(tmp_path / FILE)
         kept.observe(frame(1, 1))
     assert [(s.track, s.end_time) for s in ask(tmp_path).sightings] == [(1, at(1)), (7, at(-95))]
+    with connect(tmp_path) as db:
+        assert db.execute("PRAGMA integrity_check").fetchone() == ("ok",)
 
 
 def test_events_that_nobody_takes_expire_with_the_sightings(tmp_path, clock):

@@ -23,7 +23,7 @@ def suggest(paths: list[Path], out: Path, weights: Path | None, *, overwrite: bo
     frames, labels = out / "frames", out / "labels"
     # An earlier archive holds other videos' guesses, or the user's own export.
     archives = chain([out / "cvat.zip"], (out / f"cvat-{number}.zip" for number in count(2)))
-    for_cvat = next(path for path in archives if overwrite or not path.exists())
+    for_cvat = next(path for path in archives if not path.exists())
     with open_labelled(paths, videos_only=True) as labelled:
         clips = {clip.name.casefold(): clip for clip in labelled.clips}
         if not clips:
@@ -36,8 +36,8 @@ def suggest(paths: list[Path], out: Path, weights: Path | None, *, overwrite: bo
             for path in (*frames.glob("*.png"), *labels.glob("*.png"))
             if path.stem.rpartition("-")[0].casefold() in clips
         ]
-        keep_inputs([clip.video for clip in clips.values()], [*earlier, for_cvat])
-        prepare(out, [*reversed(earlier), for_cvat], overwrite=overwrite)
+        keep_inputs([clip.video for clip in clips.values()], earlier)
+        prepare(out, reversed(earlier), overwrite=overwrite)
         chosen = {}
         for clip in clips.values():
             seen = progress(watch(clip, Options(weights=weights)), f"Watching {clip.name}")

@@ -3,19 +3,26 @@
 import math
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 from nodes.config.model import Rule
 from nodes.events.conditions import clothing_keys, is_dressed_for, is_scheduled
 from nodes.events.event import Event, Verdict
 from nodes.events.moment import Moment, Walker
-from nodes.events.zone import Zone
+from nodes.events.zone import SHORT_OUTAGE_SECONDS, Zone
 
 CLOTHING_SECONDS = 2.0
 """How long a new track has to show its clothes, and how long the vote on each then runs before a
 rule trusts it. A track's first frames are its worst: half in view, or far away."""
 DETAILS = "direction", "seconds", "reason"
+
+
+class Cause(NamedTuple):
+    walker: Walker
+    details: dict[str, Any]
+    may_be_back: bool = False
+    """Found inside just after an outage, and so perhaps someone from before it."""
 
 
 class Alarm:
@@ -27,21 +34,26 @@ class Alarm:
         self.last_seconds = -math.inf
         self.before_restart: datetime | None = None
         """When it last went off in an earlier run."""
-        self.undecided: list[tuple[Event | None, Walker]] = []
-        """Each with its cause, or with none if it was found inside after an outage."""
-        self.expected = 0
-        """How many of the people inside it held of before that outage."""
+        self.undecided: list[Cause] = []
+        self.excused = 0
+        """How many it has taken for people from before the last outage."""
         self.told: set[Walker | Zone] = set()
         """What it has gone off for, and still holds of."""
 
     def change(self, rule: Rule, timezone: ZoneInfo | None) -> None:
         if (rule.event, rule.place) != (self.rule.event, self.rule.place):
             self.undecided, self.told = [], set()
+        if not rule.armed:
+            self.undecided = []
         self.rule, self.timezone = rule, timezone
 
-    def interrupt(self, moment: Moment, zone: Zone) -> None:
-        inside = sum(self._judge(walker, moment) != "no" for walker in zone.present())
-        self.expected = inside + self.expected * zone.is_recovering(moment)
+    def interrupt(self, moment: Moment, zone: Zone | None) -> Iterator[Event]:
+        yield from self._decide(moment, zone)
+        self.excused = 0
+
+    def resume(self, outage_seconds: float) -> None:
+        if outage_seconds > SHORT_OUTAGE_SECONDS:
+            self.told.clear()
 
     def update(self, moment: Moment, events: Sequence[Event], zone: Zone | None) -> Iterator[Event]:
         if (then := self.before_restart) and (now := moment.result.time) and then <= now:
@@ -49,15 +61,15 @@ class Alarm:
         self.before_restart = None
         if not self._is_active(moment):
             self.told.clear()
-            if not self.rule.armed:
-                self.undecided.clear()
         elif zone and self.rule.event == "dwell":
             yield from self._dwell(moment, zone)
         elif zone and self.rule.event == "count":
             yield from self._count(moment, zone)
+        elif zone and self.rule.event == "enter":
+            self.undecided += [Cause(walker, {}, back) for walker, back in zone.arrivals.items()]
         else:
-            self.undecided += self._causes(moment, events, zone)
-        yield from self._decide(moment)
+            self.undecided += self._causes(moment, events)
+        yield from self._decide(moment, zone)
 
     def _is_active(self, moment: Moment) -> bool:
         rule, time = self.rule, moment.result.time
@@ -65,32 +77,32 @@ class Alarm:
             return is_scheduled(rule.schedule, time.astimezone(self.timezone))
         return rule.armed
 
-    def _causes(
-        self, moment: Moment, events: Sequence[Event], zone: Zone | None
-    ) -> Iterator[tuple[Event | None, Walker]]:
+    def _causes(self, moment: Moment, events: Sequence[Event]) -> list[Cause]:
         rule = self.rule
-        for event in events:
-            if (
-                event.track is not None
-                and (event.event, event.place) == (rule.event, rule.place)
-                and (rule.event != "cross" or rule.direction in (None, event.direction))
-            ):
-                yield event, moment.walkers[event.track]
-        # As many people as before may still be other people.
-        if zone and rule.event == "enter" and clothing_keys(rule):
-            yield from ((None, walker) for walker in zone.returned)
+        return [
+            Cause(moment.walkers[event.track], {key: getattr(event, key) for key in DETAILS})
+            for event in events
+            if event.track is not None
+            and (event.event, event.place) == (rule.event, rule.place)
+            and (rule.event != "cross" or rule.direction in (None, event.direction))
+        ]
 
-    def _decide(self, moment: Moment) -> Iterator[Event]:
+    def _decide(self, moment: Moment, zone: Zone | None) -> Iterator[Event]:
         causes, self.undecided = self.undecided, []
-        for cause, walker in causes:
-            match self._judge(walker, moment):
-                case "not yet":
-                    self.undecided.append((cause, walker))
-                case "match" | "unknown" if cause is None and self.expected:
-                    self.expected -= 1
-                case "match" | "unknown" as verdict if self._has_cooled(moment):
-                    details = {key: getattr(cause, key) for key in DETAILS} if cause else {}
-                    yield self._go_off(moment, verdict, walker, **details)
+        for cause in causes:
+            verdict = self._judge(cause.walker, moment)
+            if verdict == "not yet":
+                self.undecided.append(cause)
+            elif verdict == "no":
+                continue
+            elif zone and cause.may_be_back and self.excused < self._expected(moment, zone):
+                self.excused += 1
+            elif self._has_cooled(moment):
+                yield self._go_off(moment, verdict, cause.walker, **cause.details)
+
+    def _expected(self, moment: Moment, zone: Zone) -> int:
+        """Those from before the outage who were dressed as the rule asks."""
+        return sum(self._judge(walker, moment) != "no" for walker in zone.earlier)
 
     def _dwell(self, moment: Moment, zone: Zone) -> Iterator[Event]:
         present = zone.present()

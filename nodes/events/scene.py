@@ -7,7 +7,7 @@ from nodes.events.alarm import Alarm
 from nodes.events.event import Counts, Crossings, Event
 from nodes.events.line import Line
 from nodes.events.moment import Moment, Walker
-from nodes.events.zone import SHORT_OUTAGE_SECONDS, Zone
+from nodes.events.zone import Zone
 from nodes.track import MEMORY_SECONDS
 from stream.results import Result
 
@@ -53,9 +53,8 @@ class Scene:
         if self.last and not self.is_up:
             for zone in self.zones.values():
                 zone.resume(moment, step)
-        if step > SHORT_OUTAGE_SECONDS:
             for alarm in self.alarms.values():
-                alarm.told.clear()
+                alarm.resume(step)
         self.last, self.is_up, self.has_ended = result, True, False
         in_zones = [event for zone in self.zones.values() for event in zone.update(moment)]
         return events + self._conclude(moment, in_zones)
@@ -69,12 +68,14 @@ class Scene:
         for walker in self.walkers.values():
             walker.state = "gone"
         moment = Moment(self.last, self.seconds, self.debounce_seconds, self.walkers)
-        for alarm in self.alarms.values():
-            if watched := self.zones.get(alarm.rule.place):
-                alarm.interrupt(moment, watched)
+        decided = [
+            event
+            for alarm in self.alarms.values()
+            for event in alarm.interrupt(moment, self.zones.get(alarm.rule.place))
+        ]
         for zone in self.zones.values():
             zone.interrupt()
-        return self._conclude(moment, [])
+        return decided + self._conclude(moment, [])
 
     def zones_of(self, track: int) -> frozenset[str]:
         walker = self.walkers.get(track)

@@ -21,6 +21,8 @@ class Stay:
     first_seconds: float
     last_seconds: float
     confirmed: bool = False
+    is_drawn: bool = False
+    """The zone came to them, and not they to it."""
     out_since_seconds: float | None = None
 
     @property
@@ -34,10 +36,12 @@ class Zone:
         self.polygon: np.ndarray | None = None
         self.stays: dict[Walker, Stay] = {}
         self.count = 0
+        self.earlier: list[Walker] = []
+        """Those inside before the last outage. They turn up on new tracks without having entered."""
         self.expected = 0
-        """People from before an outage, who will turn up on new tracks without having entered."""
-        self.returned: list[Walker] = []
-        """Those who were taken for such people in the latest frame."""
+        """How many of them have yet to."""
+        self.arrivals: dict[Walker, bool] = {}
+        """Who came to be inside in the latest frame, and whether they could be one of those."""
         self.recovered_seconds = -math.inf
         """Until then, the people from before an outage may still be found."""
 
@@ -55,24 +59,28 @@ class Zone:
             if was and not self._holds(walker):
                 self.stays.pop(walker, None)
             elif not was and self._holds(walker):
-                self.stays.setdefault(walker, Stay(seconds, seconds)).confirmed = True
+                stay = self.stays.setdefault(walker, Stay(seconds, seconds))
+                stay.is_drawn = True
+                stay.confirmed |= walker.state == "visible"
 
     def interrupt(self) -> None:
         """Nobody leaves, since nobody was seen to."""
+        inside = sorted(self.present(), key=lambda walker: -walker.seen_seconds)
         # A count that is still being held up may include people who were never seen to enter.
-        self.expected = min(self.count, len(self.present()) + self.expected)
-        self.stays, self.returned, self.recovered_seconds = {}, [], math.inf
+        self.expected = min(self.count, len(inside) + self.expected)
+        self.earlier = (inside + self.earlier)[: self.expected]
+        self.stays, self.arrivals, self.recovered_seconds = {}, {}, math.inf
 
     def resume(self, moment: Moment, outage_seconds: float) -> None:
         if outage_seconds > SHORT_OUTAGE_SECONDS:
-            self.expected = 0
+            self.earlier, self.expected = [], 0
         self.recovered_seconds = moment.seconds + moment.debounce_seconds + MEMORY_SECONDS
 
     def is_recovering(self, moment: Moment) -> bool:
         return not moment.is_past(self.recovered_seconds)
 
     def update(self, moment: Moment) -> Iterator[Event]:
-        self.returned = []
+        self.arrivals = {}
         if not self.is_recovering(moment):
             self.expected = 0
         for walker in moment.walkers.values():
@@ -97,11 +105,13 @@ class Zone:
     def _see_inside(self, walker: Walker, moment: Moment) -> Iterator[Event]:
         stay = self.stays.setdefault(walker, Stay(moment.seconds, moment.seconds))
         stay.last_seconds, stay.out_since_seconds = moment.seconds, None
+        stay.confirmed |= stay.is_drawn
         if not stay.confirmed and moment.is_steady(stay.first_seconds):
             stay.confirmed = True
-            if self.expected and stay.first_seconds == walker.born_seconds:
+            may_be_back = self.is_recovering(moment) and stay.first_seconds == walker.born_seconds
+            self.arrivals[walker] = may_be_back
+            if may_be_back and self.expected:
                 self.expected -= 1
-                self.returned.append(walker)
             else:
                 yield moment.event("enter", self.name, walker)
 

@@ -71,7 +71,11 @@ class Writer(threading.Thread):
         self.cutoff = -math.inf
         """The latest `Retention.cutoff`, for other threads."""
         self.sweep_at = self.complain_at = 0.0
-        self.reserve, self.recorder_urls = Reserve(state), dict[str, str | None]()
+        self.reserve = Reserve(state)
+        self.recorder_urls: dict[str, str | None] = {}
+        self.ids: WeakKeyDictionary[Row | Span, int] = WeakKeyDictionary()
+        self.identity: int | None = None
+        """Of the file that those ids are in. None once it is known to be gone."""
         with connect(state, create=True) as db:
             self._take_over(db)
 
@@ -86,8 +90,9 @@ class Writer(threading.Thread):
     def run(self) -> None:
         while not self.stopping.is_set():
             self._attempt(self._work)
-            if self.reserve.is_needed and self._is_sweep_due():
-                with self.reserve.spent():
+            self._adopt_policy()
+            if self._is_sweep_due():  # The work has failed, and this may be what makes room.
+                with self.reserve.at_hand():
                     self._attempt(self._sweep)
             self.stopping.wait(ROUND_SECONDS)
         if self.waiting != Changes():
@@ -100,11 +105,12 @@ class Writer(threading.Thread):
         ).fetchone()
         self.retention.catch_up(latest or 0)
         db.executemany(NAME_CAMERA, self.recorder_urls.items())
-        self.identity, self.ids = identity(self.state), WeakKeyDictionary[Row | Span, int]()
+        self.ids.clear()
+        self.identity = identity(self.state)
 
     def _attempt(self, task: Callable[[sqlite3.Connection], None]) -> None:
         try:
-            is_same = identity(self.state) == self.identity
+            is_same = self._has_same_file()
             with connect(self.state, create=True) as db:
                 if not is_same:
                     log.warning("%s was removed or replaced; going on with it as it is now", FILE)
@@ -116,26 +122,31 @@ class Writer(threading.Thread):
     def _work(self, db: sqlite3.Connection) -> None:
         while True:
             is_last = self.stopping.wait(ROUND_SECONDS)
-            if identity(self.state) != self.identity:
-                self.identity = 0  # The next file may be given the same number.
+            if not self._has_same_file():
+                self.identity = None  # The next file may be given the same number.
                 empty_journal(db)  # Or the next file would take it for its own.
-                return None
-            is_due = self._is_sweep_due()
+                return
+            self._adopt_policy()
             self._write(db)
             if is_last:
-                return self.retention.mark()
-            if is_due:
+                self.retention.mark()
+                return
+            if self._is_sweep_due():
                 self._sweep(db)
                 self.reserve.fill()
 
+    def _has_same_file(self) -> bool:
+        return self.identity is not None and self.identity == identity(self.state)
+
     def _is_sweep_due(self) -> bool:
-        """A new policy makes it so."""
+        return time.monotonic() >= self.sweep_at and not self.stopping.is_set()
+
+    def _adopt_policy(self) -> None:
         with self.lock:
             policy, self.waiting.policy = self.waiting.policy, None
         if policy:
             self.retention.set(policy)
             self.sweep_at = 0
-        return time.monotonic() >= self.sweep_at
 
     def _write(self, db: sqlite3.Connection) -> None:
         with self.lock:

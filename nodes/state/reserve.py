@@ -15,13 +15,6 @@ class Reserve:
     def __init__(self, state: Path) -> None:
         self.path = state / "reserve"
 
-    @property
-    def is_needed(self) -> bool:
-        try:
-            return shutil.disk_usage(self.path.parent).free < RESERVE_BYTES
-        except OSError:
-            return False
-
     def fill(self) -> None:
         """If there is room. With noise, since a file system may compress zeros away."""
         if not self.path.exists():
@@ -29,8 +22,11 @@ class Reserve:
                 write_whole(self.path, random.randbytes(RESERVE_BYTES))
 
     @contextmanager
-    def spent(self) -> Iterator[None]:
-        self.path.unlink(missing_ok=True)
+    def at_hand(self) -> Iterator[None]:
+        """Its room is free meanwhile, if the disk has no other."""
+        with suppress(OSError):
+            if shutil.disk_usage(self.path.parent).free < RESERVE_BYTES:
+                self.path.unlink()
         try:
             yield
         finally:

@@ -5,7 +5,6 @@ import time
 from dataclasses import dataclass
 from hashlib import sha256
 from ipaddress import ip_address
-from itertools import product
 
 from aiohttp import web
 from yarl import URL
@@ -43,10 +42,11 @@ def identify(request: web.Request, access: Access) -> Caller:
     """By a bearer token or, since a proxy may add one of its own, else by the cookie."""
     if not access.tokens:
         return Caller("admin", f"anyone at {request.remote}")
-    for shows, (role, token) in product((_has_bearer, _has_session), access.tokens):
-        if shows(request, token):
-            digest = sha256(token.encode()).hexdigest()[:8]
-            return Caller(role, f"{role} token {digest} at {request.remote}")
+    for shows in _has_bearer, _has_session:
+        for role, token in access.tokens:
+            if shows(request, token):
+                digest = sha256(token.encode()).hexdigest()[:8]
+                return Caller(role, f"{role} token {digest} at {request.remote}")
     return Caller(None, f"nobody at {request.remote}")
 
 

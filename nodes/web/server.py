@@ -5,7 +5,6 @@ import logging
 import socket
 import ssl
 import threading
-from functools import partial
 
 from aiohttp import web
 
@@ -30,7 +29,8 @@ class Server:
     """It takes the port before anything slow happens, so that a taken one is refused at once."""
 
     def __init__(self, listen: str, tls: Tls | None) -> None:
-        self.files, self.tls = tls, _tls_context(tls) if tls else None
+        self.tls = self.renewed_tls = _tls_context(tls) if tls else None
+        self.tls_files = tls
         self.listener = _bind(listen)
         host, port = listen.rpartition(":")[0], self.listener.getsockname()[1]
         self.url = f"{'https' if tls else 'http'}://{host}:{port}"
@@ -38,7 +38,10 @@ class Server:
 
     def start(self, site: Site, supervisor: Supervisor, events: Events | None) -> None:
         app = application(site, supervisor, events)
-        self.loop, site.on_reload = asyncio.new_event_loop(), self._renew
+        if self.tls:
+            self.tls.sni_callback = self._use_renewed
+            site.on_reload = self._renew
+        self.loop = asyncio.new_event_loop()
         self.runner = web.AppRunner(
             app, access_log=None, logger=_unheard, shutdown_timeout=0.1, keepalive_timeout=75
         )
@@ -56,10 +59,14 @@ class Server:
 
     def _renew(self, file: Config) -> None:
         """New connections get the certificate that is in the same files now."""
-        if self.tls and self.files and file.access.tls == self.files:
-            _tls_context(self.files)  # A pair that fails would leave the running one half replaced.
-            load = partial(self.tls.load_cert_chain, self.files.certificate, self.files.key, "")
-            self.loop.call_soon_threadsafe(load)
+        if file.access.tls and file.access.tls == self.tls_files:
+            self.renewed_tls = _tls_context(file.access.tls)
+
+    def _use_renewed(self, connection: ssl.SSLSocket | ssl.SSLObject, *_: object) -> None:
+        """OpenSSL calls it in each handshake, also one without a name. Loading into the first
+        context instead would keep its certificate beside one with another kind of key."""
+        if self.renewed_tls:
+            connection.context = self.renewed_tls
 
 
 def _bind(listen: str) -> socket.socket:
