@@ -93,6 +93,11 @@ class Cover:
     def __or__(self, other: Cover) -> Cover:
         return Cover(self.grid | other.grid, max(self.tallest, other.tallest), self.size)
 
+    def share(self, box: Box) -> float:
+        """Of the box, that is covered."""
+        touched = self.grid[cells(box, to_cells(self.size))]
+        return np.count_nonzero(touched) / max(touched.size, 1)
+
     def coarse(self, picture: Picture) -> Picture:
         """All that the blur keeps. The rest is averaged away, so no sharpening brings it back."""
         block = max(self.tallest / BLOCKS, self.size.height / 40, 6)

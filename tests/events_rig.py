@@ -29,15 +29,16 @@ def config(*, camera="yard", zones=None, lines=None, rules=None, **rest):
     return Config.model_validate({"cameras": cameras, "rules": rules, **rest})
 
 
-def person(track, x, y, top=None):
-    box = (1000 * x - 30, 1000 * y - 200, 1000 * x + 30, 1000 * y)
+def person(track, x, y, top=None, *, width=1000):
+    box = (width * x - 30, 1000 * y - 200, width * x + 30, 1000 * y)
     parts = {"upper-clothes": PartShare(0.4, top)}
     worn = {"parts": parts, "upper_colors": top and {top: 1}}
     return Person(track=track, box=box, score=1, mask="", mask_box=box, small=False, **worn)
 
 
 class Stage:
-    def __init__(self, state, start=MONDAY_NOON, **settings):
+    def __init__(self, state, start=MONDAY_NOON, width=1000, **settings):
+        self.width = width
         self.camera, self.start = settings.get("camera", "yard"), start
         self.events = Events(config(**settings), state, None)
         self.frame, self.seconds, self.origin, self.read = 0, 0.0, 0.0, set()
@@ -51,9 +52,12 @@ class Stage:
                 frame=self.frame,
                 pts_seconds=self.seconds - self.origin,
                 time=self.start and self.start + timedelta(seconds=self.seconds),
-                width=1000,
+                width=self.width,
                 height=1000,
-                people=[person(track, *place) for track, place in (people or {}).items()],
+                people=[
+                    person(track, *place, width=self.width)
+                    for track, place in (people or {}).items()
+                ],
             )
             self.events.observe(result)
         self.events.tick()

@@ -75,6 +75,20 @@ def test_someone_who_sways_on_the_border_enters_once_and_never_crosses(stage):
     assert kinds(events + yard.show(3)) == ["enter", "count", "leave", "count"]
 
 
+@pytest.mark.parametrize("width", [500, 1000, 4000])
+@pytest.mark.parametrize(("pixels", "expected"), [(8, []), (12, ["count", "cross", "leave"])])
+def test_a_step_over_a_border_is_the_same_in_any_shape_of_picture(stage, width, pixels, expected):
+    yard = stage(lines={"gate": GATE}, width=width)
+    yard.show(1, {1: IN})
+    assert sorted(kinds(yard.show(1, {1: (0.5 - pixels / width, 0.5)}))) == expected
+
+
+def test_someone_who_leaves_by_the_bottom_crosses_a_line_there(stage):
+    yard = stage(zones={}, lines={"sill": [(0, 0.995), (1, 0.995)]})
+    yard.show(1, {1: (0.5, 0.9)})
+    assert kinds(yard.show(0.2, {1: (0.5, 1)}) + yard.show(3)) == ["cross"]
+
+
 def test_a_hidden_person_stays_and_a_vanished_one_is_lost(stage):
     yard = stage(rules={"slow": {"event": "dwell", "seconds": 4}})
     yard.show(1, {1: IN})

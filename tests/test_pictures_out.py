@@ -10,8 +10,10 @@ from engines.namer import is_monochrome
 from engines.weights import Weights
 from nodes.detect import DEFAULT_PIXELS, DEFAULT_THRESHOLD, Detections
 from nodes.redact import Cover, Redactor, to_cells
+from nodes.track import Tracked
 from nodes.worker.models import Models
 from nodes.worker.pipeline import Pipeline
+from nodes.worker.portraits import Portraits
 from nodes.worker.scene import Scene
 from nodes.worker.views import Views
 from stream.frames import Frame
@@ -131,6 +133,20 @@ def test_a_thumbnail_has_its_head_blurred_and_is_sent_once(play):
         )
         assert views.thumbnails() == []
     assert sharpness["blurred"] < 0.25 * sharpness["clear"]
+
+
+def test_a_thumbnail_waits_out_a_box_that_leaps_and_replaces_a_smear():
+    portraits = Portraits()
+
+    def is_taken(seconds, height, covered):
+        box = np.array([100.0, 400 - height, 150, 400])
+        cover = Cover.of(np.array([[0.0, 0, 640, 480]] * covered).reshape(-1, 4), Size(480, 640))
+        return portraits.better([Tracked(1, box, 0.9)], box[None], cover, seconds) == [True]
+
+    assert is_taken(0, 200, covered=True) and not is_taken(0.1, 200, covered=True)
+    assert is_taken(0.2, 200, covered=False)
+    assert not any(is_taken(0.3 + step / 10, 300, covered=False) for step in range(8))
+    assert is_taken(3, 300, covered=False)
 
 
 def test_a_thumbnail_is_cut_from_the_planes_and_shows_nothing_that_is_redacted(play):

@@ -29,7 +29,9 @@ TIMED_FRAMES = 600
 def synthesise(
     paths: list[Path], scenes: Path, out: Path, *, people: int | None, seed: int, overwrite: bool
 ) -> None:
-    pictures = sorted(path for path in scenes.rglob("*") if PICTURES.fullmatch(path.suffix.lower()))
+    pictures = sorted(
+        path for path in scenes.rglob("[!.]*") if PICTURES.fullmatch(path.suffix.lower())
+    )
     if not pictures:
         raise BadInput(f"{scenes} holds no pictures; give a folder of scenes with nobody in them")
     outputs = [out / name for name in ("video.mp4", "labels", "classes.json")]

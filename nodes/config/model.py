@@ -19,6 +19,7 @@ from pydantic import (
     Field,
     SecretStr,
     ValidationInfo,
+    WithJsonSchema,
     model_validator,
 )
 
@@ -146,6 +147,7 @@ type LocalTime = Annotated[
     time,
     BeforeValidator(lambda text: f"0{text}" if re.match(r"\d:", str(text)) else text),
     AfterValidator(_check_local_time),
+    WithJsonSchema({"type": "string", "examples": ["18:00"]}),
 ]
 type Day = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 DAYS: tuple[Day, ...] = get_args(Day.__value__)

@@ -52,8 +52,13 @@ class Line:
                 del self.passages[walker]
 
     def _is_over(self, walker: Walker, passage: Passage, moment: Moment) -> bool:
-        if abs(turn(*self.ends, walker.feet)) < walker.margin * math.dist(*self.ends):
-            return False
-        if walker.state == "gone":  # At a door, people vanish as soon as they have crossed.
-            return walker.seen_seconds - walker.born_seconds >= moment.debounce_seconds
-        return walker.state == "visible" and moment.is_steady(passage.crossed_seconds)
+        if walker.state != "gone":
+            is_steady = walker.state == "visible" and moment.is_steady(passage.crossed_seconds)
+            return is_steady and self._is_clear(walker)
+        # At a door, people vanish as soon as they have crossed. Below the picture, no feet are seen.
+        has_left = self._is_clear(walker) or 1 - walker.feet[1] < walker.margin
+        return has_left and walker.seen_seconds - walker.born_seconds >= moment.debounce_seconds
+
+    def _is_clear(self, walker: Walker) -> bool:
+        a, b, feet = ((x * walker.aspect, y) for x, y in (*self.ends, walker.feet))
+        return abs(turn(a, b, feet)) >= walker.margin * math.dist(a, b)

@@ -24,6 +24,9 @@ class Walker:
     seen_seconds: float = 0
     feet: Point = (0, 0)
     margin: float = 0
+    """In heights of the picture."""
+    aspect: float = 1
+    """The picture's width in those."""
     state: Literal["visible", "hidden", "gone"] = "visible"
     outfit: Outfit = field(default_factory=Outfit)
     known_seconds: dict[str, float] = field(default_factory=dict)
@@ -33,6 +36,7 @@ class Walker:
         self.state, self.seen_seconds = "visible", seconds
         self.feet = feet(person.box, result.width, result.height)
         self.margin = MARGIN * (person.box[3] - person.box[1]) / result.height
+        self.aspect = result.width / result.height
         self.outfit.see(person, seconds)
         for key in ASKED - self.known_seconds.keys():
             if getattr(self.outfit, key) is not None:

@@ -99,8 +99,12 @@ class Zone:
         """It takes a clear step over the border to be out again."""
         if self.polygon is None:
             return False
-        depth = cv2.pointPolygonTest(self.polygon, walker.feet, measureDist=True)
-        return depth >= (-walker.margin if self.has(walker) else 0)
+        is_inside = cv2.pointPolygonTest(self.polygon, walker.feet, measureDist=False) >= 0
+        if is_inside or not self.has(walker):
+            return is_inside
+        stretch = np.array([walker.aspect, 1], np.float32)
+        polygon, feet = self.polygon * stretch, (walker.feet * stretch).tolist()
+        return cv2.pointPolygonTest(polygon, feet, measureDist=True) >= -walker.margin
 
     def _see_inside(self, walker: Walker, moment: Moment) -> Iterator[Event]:
         stay = self.stays.setdefault(walker, Stay(moment.seconds, moment.seconds))

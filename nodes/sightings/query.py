@@ -1,10 +1,10 @@
 """What can be asked of the sightings, and what comes back."""
 
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from msgspec import Struct
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, WithJsonSchema, field_validator, model_validator
 
 from engines.colours import Colour
 from nodes.config.model import Name, Section
@@ -12,6 +12,8 @@ from nodes.sightings.times import parse_time
 
 SCHEMA = 1
 MAX_LIMIT, MAX_OFFSET = 100_000, 100_000
+
+Moment = Annotated[datetime, WithJsonSchema({"type": "string", "examples": ["2h"]})]
 
 
 class Query(Section):
@@ -21,9 +23,9 @@ class Query(Section):
     """Seen by this camera."""
     zone: Name | None = None
     """Stood in a zone of this name at some time."""
-    since: datetime | None = None
+    since: Moment | None = None
     """In view at or after this time: ISO 8601, 08:00, today, yesterday, or an age such as 2h."""
-    until: datetime | None = None
+    until: Moment | None = None
     """In view at or before this time. A bare day counts in full."""
     upper: Colour | None = None
     """The colour of the top, or of a dress."""

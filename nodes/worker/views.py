@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from itertools import compress
 
 import cv2
 import numpy as np
@@ -9,21 +10,19 @@ import numpy as np
 from engines.arrays import Box, Boxes, Picture, Raster, Size
 from engines.backends import Backend
 from engines.backends.host import cut
-from engines.geometry import areas, intersections, scaled_size
+from engines.geometry import scaled_size
 from nodes.motion import GRID
 from nodes.paint import overlay
-from nodes.redact import Cover, Redactor, is_sure, suspects
+from nodes.redact import Cover, Redactor, suspects
 from nodes.svp import Parse
 from nodes.worker.pipeline import Parsed
+from nodes.worker.portraits import Portraits
 from nodes.worker.raster import raster_of
 from stream.clock import RateLimit
 from stream.messages import Preview, StartCamera, Thumbnail
 
 WATCH_SECONDS, PREVIEWS_PER_SECOND = 3, 10
 THUMBNAIL_HEIGHT = 160
-BETTER = 1.25
-"""How much better than a track's last thumbnail the next must be."""
-FORGET_SECONDS = 30
 
 
 def jpeg(picture: Picture) -> bytes:
@@ -64,8 +63,7 @@ class Views:
         self.redactor = None if order.redact == "none" else Redactor(order.redact)
         self.cover: Cover | None = None
         self.watched_until, self.width, self.limit = 0.0, 0, RateLimit(PREVIEWS_PER_SECOND)
-        self.best: dict[int, tuple[float, float]] = {}
-        """By track: the merit of its last thumbnail, and when it was last seen."""
+        self.portraits = Portraits()
 
     def watch(self, width: int) -> None:
         self.watched_until, self.width = time.monotonic() + WATCH_SECONDS, width
@@ -118,21 +116,7 @@ class Views:
         ]
 
     def _better(self) -> list[Parse]:
-        """A person is shown best when they are near, surely detected, and overlap nobody."""
-        parses, seconds = self.parsed.parses, self.parsed.frame.pts_seconds
-        self.best = {
-            track: best for track, best in self.best.items() if seconds - best[1] < FORGET_SECONDS
-        }
-        boxes = np.reshape([parse.crop.person.box for parse in parses], (-1, 4))
-        crowding = (intersections(boxes, self.parsed.detections.boxes).sum(1) / areas(boxes)).clip(
-            1
-        )
-        better = []
-        for parse, crowded in zip(parses, crowding.tolist(), strict=True):
-            person = parse.crop.person
-            merit = (person.box[3] - person.box[1]) * (1 if is_sure(person) else 0.3) / crowded**2
-            last, _ = self.best.get(person.track, (0, 0))
-            if is_better := merit > BETTER * last:
-                better.append(parse)
-            self.best[person.track] = merit if is_better else last, seconds
-        return better
+        parsed = self.parsed
+        people, seconds = [parse.crop.person for parse in parsed.parses], parsed.frame.pts_seconds
+        chosen = self.portraits.better(people, parsed.detections.boxes, self.cover, seconds)
+        return list(compress(parsed.parses, chosen))

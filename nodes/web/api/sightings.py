@@ -5,6 +5,7 @@ from typing import IO, Annotated, Literal
 
 from aiohttp import web
 from pydantic import Field, StrictBool
+from pydantic.json_schema import SkipJsonSchema
 
 from nodes.sightings import formats
 from nodes.sightings.query import Answer, Deleted, Query
@@ -21,6 +22,13 @@ Id = Annotated[int, Field(ge=0, lt=1 << 63)]
 class Search(Query):
     format: Annotated[Literal["json", "csv", "sheet"], Field(exclude=True)] = "json"
     """A sheet is a JPEG of the thumbnails."""
+
+
+class Filters(Query):
+    """For what takes all that match."""
+
+    limit: SkipJsonSchema[int] = 0
+    offset: SkipJsonSchema[int] = 0
 
 
 def _download(body: bytes | IO[bytes], media: str, name: str) -> web.Response:
@@ -42,7 +50,7 @@ def search_sightings(service: Service, caller: Caller, query: Search) -> Answer 
 
 
 @routes.add("GET", "/api/sightings/export", "admin", media=("application/zip",))
-def export_sightings(service: Service, caller: Caller, query: Query) -> web.Response:
+def export_sightings(service: Service, caller: Caller, query: Filters) -> web.Response:
     """All that match, with their thumbnails."""
     file = TemporaryFile(dir=service.store.state)  # noqa: SIM115 (the reply closes it)
     service.store.export(query, file, caller.name)
@@ -51,7 +59,7 @@ def export_sightings(service: Service, caller: Caller, query: Query) -> web.Resp
 
 
 @routes.add("DELETE", "/api/sightings", "admin")
-def delete_sightings(service: Service, caller: Caller, query: Query) -> Deleted:
+def delete_sightings(service: Service, caller: Caller, query: Filters) -> Deleted:
     """Delete all that match and are not held. It needs at least one filter."""
     if query.model_fields_set & {"limit", "offset"}:
         raise BadInput("a deletion takes all that match; leave out limit and offset")
