@@ -216,3 +216,15 @@ def test_without_the_teacher_live_cameras_take_turns_and_the_status_says_so(tmp_
         refused = rig.svp("heads", "freeze", "a", "--state", service.state)
         assert refused.returncode == 2 and "console" in refused.stderr
     assert service.log.count("only the parser adapts") == 1
+
+
+def test_a_file_that_loses_adaptnet_keeps_its_frames_and_fails(tmp_path):
+    clip = rig.write_clip(tmp_path / "walk.mp4", rig.demo_pictures(40) * 8)
+    (config := tmp_path / "svp.yaml").write_text("adaptation: {teacher: false}")
+    arguments = [clip, "--config", config, "--adapt", "on", "--out", tmp_path / "out"]
+    with rig.Service(tmp_path, *arguments) as service:
+        rig.wait_for(lambda: service.metric("svp_frames_total"))
+        service.child("adapt").kill()
+        assert service.process.wait(120) == 1
+    assert "was not adapted throughout" in service.log
+    assert len(rig.read_results(tmp_path / "out/walk/results.jsonl")) == 320

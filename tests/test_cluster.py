@@ -50,6 +50,8 @@ def test_a_machine_must_have_the_supervisors_release_weights_and_folder(tmp_path
     ]:
         with pytest.raises(Unusable, match=cause):
             replace(terms, **change).check()
+    (moved := replace(terms, marker=tmp_path / "moved/marker")).mark()
+    moved.check()
 
 
 def test_a_batch_is_bounded_and_in_order_and_holds_back_nothing_that_is_awaited(monkeypatch):

@@ -7,6 +7,7 @@ import logging
 import socket
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -41,6 +42,13 @@ class Terms:
     """None: those that came with each machine's own package."""
     marker: Path | None
     """A file that the supervisor has put in `--out`."""
+
+    def mark(self) -> None:
+        """On the supervisor's machine, in case `--out` has been moved away or cleared."""
+        if self.marker:
+            with suppress(OSError):
+                self.marker.parent.mkdir(parents=True, exist_ok=True)
+                self.marker.touch()
 
     def check(self) -> None:
         if (release := version("svp-stream")) != self.release:

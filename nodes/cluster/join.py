@@ -59,7 +59,7 @@ def check_cluster(address: str | None) -> None:
 def joined(options: Options, launch: Launch, digest: str, files: int | None) -> Iterator[Machines]:
     os.environ.update(DEFAULTS | dict(os.environ) | SETTINGS)
     from nodes.cluster.actor import Terms
-    from nodes.cluster.members import ADAPT_RESOURCE, Cluster
+    from nodes.cluster.members import ADAPT_RESOURCE, NO_CPU, Cluster
 
     _connect(str(options.cluster))
     with ExitStack() as stack:
@@ -69,7 +69,7 @@ def joined(options: Options, launch: Launch, digest: str, files: int | None) -> 
         )
         cluster = stack.enter_context(closing(Cluster(_with_full_paths(launch), terms, files)))
         if not cluster.shares:
-            raise BadInput("no machine of the cluster offers a CPU; add one with `ray start`")
+            raise BadInput(NO_CPU)
         if files and options.adapt and not cluster.offers_adaptation:
             raise BadInput(
                 "no machine of the cluster offers to adapt; "

@@ -1,5 +1,6 @@
 """`svp run`: check everything that can be checked, start the parts, and see them stopped."""
 
+import logging
 import re
 import signal
 import tempfile
@@ -46,6 +47,8 @@ from stream.results import Result
 
 if TYPE_CHECKING:
     from nodes.web.server import Server
+
+log = logging.getLogger(__name__)
 
 DRAIN_SECONDS = 10
 """How long a run of files waits for its receivers. It may have no state to keep their events in."""
@@ -107,7 +110,7 @@ def run(options: Options) -> Summary:
         cpu_seconds=supervisor.cpu_seconds,
         backend=supervisor.backend,
         precision=supervisor.precision,
-        threads=sum(machines.shares),
+        threads=sum(worker.threads for worker in supervisor.crew.workers),
         weights=digest,
     )
     if options.out and (live or summary.frames):
@@ -156,6 +159,8 @@ def _open_machines(stack: ExitStack, site: Site, launch: Launch, digest: str) ->
     options, config = site.options, site.file
     files, device = None if config.is_live else len(config.cameras), config.adaptation.device
     if options.cluster:
+        if device not in (None, "cpu"):
+            log.warning("On a cluster AdaptNet uses the CPU, whatever adaptation.device says")
         return stack.enter_context(joined(options, launch, digest, files))
     # Chosen here, since a GPU's workers are laid out otherwise, and none then repeats a refused trial.
     build = choose(options.backend, Weights(Path(launch.weights)), Path(launch.cache))

@@ -48,6 +48,13 @@ class Adaptation:
                 self.cameras.tell(Head(slot.name, update.heads))
             slot.heads.record(update)
 
+    def note_loss(self, loss: str) -> None:
+        """Of AdaptNet. No camera waits for it, but a file's results are then not those asked for."""
+        for order in self.cameras.adapting:
+            self.cameras.tell(Resume(order.camera))
+            if self.cameras.slots[order.camera].running and not order.source.is_live:
+                self.cameras.errors.append(f"{order.camera} was not adapted throughout: {loss}")
+
     def forget(self, camera: str) -> None:
         if self.crew.adapt:
             self.crew.adapt.tell(StopCamera(camera))

@@ -162,8 +162,11 @@ class Supervisor:
         if self.ticked_at - before > LATE_SECONDS:
             self.crew.excuse(self.ticked_at - before)
         with self._surviving_failed_writes():
+            adapt = self.crew.adapt
             if lost := self.crew.cull():
                 self._mourn(lost)
+            if adapt in lost:
+                self.adaptation.note_loss(lost[adapt])
             self._reconcile()
             for observer in self.observers:
                 observer.tick()
@@ -195,9 +198,6 @@ class Supervisor:
                 self._handle(
                     say.Finished(camera=slot.name, error=f"{slot.name} was cut off: {loss}")
                 )
-        if self.crew.adapt is None:
-            for order in self.cameras.adapting:
-                self.cameras.tell(say.Resume(order.camera))
 
     @contextmanager
     def _surviving_failed_writes(self) -> Iterator[None]:

@@ -40,6 +40,7 @@ class Machines(Protocol):
 
     @property
     def shares(self) -> list[int]:
-        """The threads of each worker that there is room for. It may change at any time."""
+        """The threads of each worker that there is room for. It may change at any time, and
+        raises `Failure` once the machines are lost for good."""
 
     def start(self, role: Role, name: str, threads: int) -> Process: ...

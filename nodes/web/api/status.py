@@ -42,7 +42,7 @@ async def show_health(service: Service) -> web.Response:
 @routes.add("GET", "/readyz", None, media=("text/plain",))
 async def show_readiness(service: Service) -> web.Response:
     """Passes once the models are loaded."""
-    return _probe(service.supervisor.is_ready, "the models are loading")
+    return _probe(service.supervisor.is_ready, "no worker is ready yet; see the log")
 
 
 @routes.add("GET", "/metrics", "metrics", media=("text/plain",))
