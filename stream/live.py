@@ -141,7 +141,7 @@ class LiveReader:
         # Motion JPEG over HTTP has no timestamps; FFmpeg makes some up at 25 a second.
         is_stamped = is_loop or container.format.name not in ("mpjpeg", "mjpeg")
         is_paced = self._is_paced(decoder)
-        origin = math.inf  # When media time began, going by the frame that was least delayed.
+        delay = Lag()  # Unlike `self.lag`, it is never forgotten within a connection.
         self._forget_lag()
         for decoded, received in self._decode(decoder):
             decode_seconds = time.monotonic() - received
@@ -149,10 +149,9 @@ class LiveReader:
                 self.clock.restart(decoder.declared_fps, received - self.last_frame_at)
                 is_first = False
             stamp = decoder.stamp_seconds(decoded) if is_stamped else received
-            unspent = received - origin - (self.clock.seconds or 0)
-            leap = MAX_JUMP_SECONDS if is_paced else max(unspent, 0) + JITTER_SECONDS
-            seconds = self.clock.tick(stamp, leap)
-            origin = min(origin, received - seconds)
+            unspent = math.inf if is_paced else delay.measure(received, self.clock.seconds or 0)
+            seconds = self.clock.tick(stamp, min(unspent + JITTER_SECONDS, MAX_JUMP_SECONDS))
+            delay.measure(received, seconds)  # This frame may be the least delayed so far.
             arrived = received
             if is_paced:
                 self.stopped.wait(self.pace.wait_seconds(time.monotonic(), seconds))

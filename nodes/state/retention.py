@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from nodes.state.folder import Stored
+from stream.errors import BadInput
 
 DAY_SECONDS = 86_400
 MARK_SECONDS, STEP_SECONDS = 600, 60
@@ -40,7 +41,13 @@ class Retention:
         marks = self.ledger.value.marks
         self.origin = time.monotonic() - (marks[-1][0] if marks else 0)
         self.ledger.value.policy = policy or self.policy
-        self.mark()
+        self._add_mark()
+        try:
+            self.ledger.save()
+        except OSError as error:
+            raise BadInput(
+                f"cannot keep state in {state}: {str(error.strerror).lower()}; make room"
+            ) from error
 
     @property
     def policy(self) -> Policy:
@@ -64,7 +71,7 @@ class Retention:
         self.ledger.try_to_save()
 
     def mark(self) -> None:
-        self.ledger.value.marks.append((self.running_seconds, time.time()))
+        self._add_mark()
         self.ledger.try_to_save()
 
     def cutoff(self) -> float:
@@ -78,6 +85,9 @@ class Retention:
         if stepped_back or running - ran >= min(MARK_SECONDS, span / 10):
             self.mark()
         return min(now - span, *(wall for _, wall in ledger.marks))
+
+    def _add_mark(self) -> None:
+        self.ledger.value.marks.append((self.running_seconds, time.time()))
 
 
 def prune_segments(out: Path, cutoff: float, max_bytes: float) -> None:

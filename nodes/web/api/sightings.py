@@ -27,8 +27,8 @@ class Search(Query):
 class Filters(Query):
     """For what takes all that match."""
 
-    limit: SkipJsonSchema[int] = 0
-    offset: SkipJsonSchema[int] = 0
+    limit: Annotated[int, Query.model_fields["limit"], SkipJsonSchema()]
+    offset: Annotated[int, Query.model_fields["offset"], SkipJsonSchema()]
 
 
 def _download(body: bytes | IO[bytes], media: str, name: str) -> web.Response:
