@@ -16,5 +16,5 @@ def feet(box: Sequence[float], width: int, height: int) -> Point:
     return (left + right) / 2 / width, min(bottom / height, 1 - EDGE)
 
 
-def contains(polygon: Sequence[Point], point: Point) -> bool:
-    return cv2.pointPolygonTest(np.array(polygon, np.float32), point, measureDist=False) >= 0
+def contains(polygon: Sequence[Point] | np.ndarray, point: Point) -> bool:
+    return cv2.pointPolygonTest(np.asarray(polygon, np.float32), point, measureDist=False) >= 0

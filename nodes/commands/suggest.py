@@ -1,6 +1,5 @@
 """`svp train --suggest`: for each video a frame, and the product's guess as its label."""
 
-from itertools import chain, count
 from pathlib import Path
 
 from PIL import Image
@@ -15,6 +14,7 @@ from nodes.paint import label_map
 from nodes.progress import progress
 from nodes.teaching.suggestion import worth, write_for_cvat
 from stream.errors import BadInput
+from stream.names import distinct
 from stream.pictures import write_labels
 
 
@@ -22,8 +22,8 @@ def suggest(paths: list[Path], out: Path, weights: Path | None, *, overwrite: bo
     """Returns the labels. Each has its frame under the same name in the folder beside it."""
     frames, labels = out / "frames", out / "labels"
     # An earlier archive holds other videos' guesses, or the user's own export.
-    archives = chain([out / "cvat.zip"], (out / f"cvat-{number}.zip" for number in count(2)))
-    for_cvat = next(path for path in archives if not path.exists())
+    taken = [path.stem for path in out.glob("cvat*.zip")]
+    for_cvat = out / f"{distinct([*taken, 'cvat'])[-1]}.zip"
     with open_labelled(paths, videos_only=True) as labelled:
         clips = {clip.name.casefold(): clip for clip in labelled.clips}
         if not clips:

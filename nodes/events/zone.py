@@ -9,7 +9,7 @@ import numpy as np
 
 from nodes.events.event import Event, Reason
 from nodes.events.moment import Moment, Walker
-from nodes.places import Point
+from nodes.places import Point, contains
 from nodes.track import MEMORY_SECONDS
 
 SHORT_OUTAGE_SECONDS = 60
@@ -99,7 +99,7 @@ class Zone:
         """It takes a clear step over the border to be out again."""
         if self.polygon is None:
             return False
-        is_inside = cv2.pointPolygonTest(self.polygon, walker.feet, measureDist=False) >= 0
+        is_inside = contains(self.polygon, walker.feet)
         if is_inside or not self.has(walker):
             return is_inside
         stretch = np.array([walker.aspect, 1], np.float32)

@@ -13,7 +13,7 @@ from nodes.sightings.times import parse_time
 SCHEMA = 1
 MAX_LIMIT, MAX_OFFSET = 100_000, 100_000
 
-Moment = Annotated[datetime, WithJsonSchema({"type": "string", "examples": ["2h"]})]
+When = Annotated[datetime, WithJsonSchema({"type": "string", "examples": ["2h"]})]
 
 
 class Query(Section):
@@ -23,9 +23,9 @@ class Query(Section):
     """Seen by this camera."""
     zone: Name | None = None
     """Stood in a zone of this name at some time."""
-    since: Moment | None = None
+    since: When | None = None
     """In view at or after this time: ISO 8601, 08:00, today, yesterday, or an age such as 2h."""
-    until: Moment | None = None
+    until: When | None = None
     """In view at or before this time. A bare day counts in full."""
     upper: Colour | None = None
     """The colour of the top, or of a dress."""
