@@ -8,6 +8,7 @@ import sys
 import time
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -95,10 +96,18 @@ def connect(
         if time.monotonic() >= deadline:
             raise TimeoutError from error
         raise Failure(NOT_TRUSTED if source.needs_trust else NO_STREAM) from error
-    if container.format.name.endswith(("image2", "_pipe")) and container.size:
+    if container.format.name.endswith(("image2", "_pipe")) and not _goes_on(container):
         container.close()
         raise Failure(SNAPSHOT)
     return container
+
+
+def _goes_on(container: InputContainer) -> bool:
+    """Only a second picture tells bare Motion JPEG from a snapshot. Both are used up."""
+    try:
+        return any(packet.size for packet in islice(container.demux(), 1, 2))
+    except av.FFmpegError, OSError:
+        return False
 
 
 def _shortened(url: str) -> str:

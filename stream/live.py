@@ -139,7 +139,7 @@ class LiveReader:
     def _read(self, decoder: Decoder) -> None:
         container, is_loop, is_first = decoder.container, self.source.kind == "loop", True
         # Motion JPEG over HTTP has no timestamps; FFmpeg makes some up at 25 a second.
-        is_stamped = is_loop or container.format.name not in ("mpjpeg", "mjpeg")
+        is_stamped = is_loop or container.format.name not in ("mpjpeg", "mjpeg", "jpeg_pipe")
         is_paced = self._is_paced(decoder)
         delay = Lag()  # Unlike `self.lag`, it is never forgotten within a connection.
         self._forget_lag()

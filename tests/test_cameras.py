@@ -286,15 +286,25 @@ def a_login_is_sent_whole_or_not_at_all(bench):
             reader.complains("too long")
 
 
-@case("picture", "snapshot.jpg")
+@case("picture", "snapshot.jpg", "unmeasured", "unmeasured.jpg")
 def a_snapshot_is_said_to_be_one_and_never_comes_up(bench, path):
     jpeg = cv2.imencode(".jpg", pictures()[0])[1].tobytes()
+    length = None if "unmeasured" in path else len(jpeg)
     with (
-        http_camera(lambda _: [jpeg], path, "image/jpeg", length=len(jpeg)) as url,
+        http_camera(lambda _: [jpeg], path, "image/jpeg", length=length) as url,
         Watched(url) as reader,
     ):
         reader.complains("one still picture")
     assert not reader.frames
+
+
+@case()
+def bare_jpegs_in_a_row_are_video_and_are_timed_as_they_come(bench):
+    jpegs = [cv2.imencode(".jpg", each[..., ::-1])[1].tobytes() for each in pictures()]
+    script = [step for jpeg in jpegs for step in (jpeg, 0.2)]
+    with http_camera(lambda _: script) as url, Watched(url) as reader:
+        assert_whole(frames := reader.more(25))
+    assert frames[-1].pts_seconds - frames[-11].pts_seconds > 1
 
 
 @case("hls", "concat")
