@@ -2,7 +2,7 @@
 
 import math
 
-MAX_JUMP_SECONDS = 600
+SAME_SECONDS, MAX_JUMP_SECONDS = 1e-4, 600
 MAX_WAIT_SECONDS = 5
 CLOCK_DRIFT = 0.001
 """How much slower than ours a camera's clock may run without looking like lag."""
@@ -17,23 +17,25 @@ class MediaClock:
         """It starts at 0, or goes on from where an earlier clock left off."""
         self.step_seconds, self.seconds = 1 / 25, after_seconds
         self.last_stamp: float | None = None
+        self.repeats = 0
+        """Of that stamp. Each was given a step, in advance of the gap to the next."""
 
     def restart(self, declared_fps: float | None, gap_seconds: float = 0) -> None:
         """A new connection, whose timestamps have nothing to do with the last one's."""
         if declared_fps and 1 <= declared_fps <= 240:
             self.step_seconds = 1 / declared_fps
         if self.seconds is not None:
-            self.seconds += gap_seconds
+            self.seconds += max(gap_seconds - self.step_seconds, 0)
         self.last_stamp = None
 
     def tick(self, stamp: float | None, max_jump_seconds: float = MAX_JUMP_SECONDS) -> float:
         step = self.step_seconds
-        if stamp is not None and self.last_stamp is not None:
-            measured = stamp - self.last_stamp
-            if 1e-4 < measured < max_jump_seconds:
-                step = measured
-                self.step_seconds = measured if measured <= 1 else self.step_seconds
-        self.last_stamp = stamp
+        gap = -math.inf if stamp is None or self.last_stamp is None else stamp - self.last_stamp
+        if SAME_SECONDS < gap < max_jump_seconds:
+            pace = gap / (self.repeats + 1)
+            step = max(gap - self.repeats * step, pace / 2)
+            self.step_seconds = pace if pace <= 1 else self.step_seconds
+        self.last_stamp, self.repeats = stamp, self.repeats + 1 if abs(gap) <= SAME_SECONDS else 0
         self.seconds = 0.0 if self.seconds is None else self.seconds + step
         return self.seconds
 

@@ -178,6 +178,7 @@ class LiveReader:
             self._note_frame(on_gpu=decoded.format.name == "cuda")
         if not is_loop or is_first:
             raise EOFError
+        self.stopped.wait(self.clock.step_seconds)  # The next lap's first frame does not wait.
 
     def _is_paced(self, decoder: Decoder) -> bool:
         """Whether it comes as fast as it is read."""
@@ -191,7 +192,9 @@ class LiveReader:
         for packet, received, is_wanted in self._packets(decoder):
             if received > picture_due:
                 raise Failure(NO_PICTURE)
-            if is_wanted and (before_key_frame := before_key_frame and not packet.is_keyframe):
+            if is_wanted and packet.is_keyframe:
+                before_key_frame = False
+            elif is_wanted and before_key_frame:
                 self._lose("restart")
             is_telling = has_shown and is_wanted and packet.is_keyframe
             allowed = self.patience.key_frame if is_telling else self.patience.picture

@@ -228,6 +228,16 @@ def a_looped_file_whose_decoder_is_slow_to_start_loses_nothing(bench):
         assert [frame.number for frame in reader.more(30)] == list(range(30))
 
 
+@case()
+def a_looped_file_keeps_its_pace_from_lap_to_lap(bench):
+    reader = Watched(str(bench.clip(shown=pictures()[:1])))
+    reader.source = Source("loop", reader.source.location, "clip")
+    with reader:
+        first, *_, last = reader.more(21)
+    assert last.received - first.received > 0.9
+    assert last.pts_seconds - first.pts_seconds < last.received - first.received + 0.5
+
+
 @case("size", "codec", "stream")
 def a_change_mid_stream_is_followed(bench, what):
     first = bench.clip("first.ts")

@@ -129,7 +129,15 @@ def test_media_time_keeps_the_pace_across_a_wrap_and_ignores_an_absurd_rate():
     clock = MediaClock()
     clock.restart(90_000)
     times = [clock.tick(stamp) for stamp in (None, 95443.5, 95443.6, 0.0, 0.1, 0.1, 0.4)]
-    assert times == pytest.approx([0, 0.04, 0.14, 0.24, 0.34, 0.44, 0.74])
+    assert times == pytest.approx([0, 0.04, 0.14, 0.24, 0.34, 0.44, 0.64])
+
+
+@given(st.sampled_from([5, 10, 25, 30]), st.integers(1, 25))
+def test_frames_that_share_a_stamp_do_not_hurry_media_time(fps, sharing):
+    clock = MediaClock()
+    clock.restart(25)
+    times = [clock.tick(frame // sharing * sharing / fps) for frame in range(300)]
+    assert times[-1] - times[50] == pytest.approx(249 / fps)
 
 
 def test_a_reader_has_time_to_spare_between_bursts_and_not_on_a_busy_machine():
