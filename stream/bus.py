@@ -68,7 +68,7 @@ class Outbox:
             self.socket.send(packed)
 
     def offer(self, message: Message) -> bool:
-        """Never waits: false if the queue was full, or is closed because its reader is gone."""
+        """It waits only behind a `send`. False if the queue was full, or has been closed."""
         try:
             with self.turn:
                 if self.socket.closed:

@@ -7,3 +7,8 @@ class BadInput(Exception):
 
 class Failure(Exception):
     """Something broke while running: exit status 1."""
+
+
+def cause_of(error: Exception) -> str:
+    """To follow a colon, without the number and the path that an `OSError` adds."""
+    return str(getattr(error, "strerror", None) or error).lower()

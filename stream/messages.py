@@ -107,6 +107,8 @@ class Head(Tagged):
     camera: str
     heads: HeadSet
     generation: int = 0
+    scene: int = 0
+    """The one that they are for, as samples number it."""
 
 
 class Resume(Tagged):
@@ -192,6 +194,8 @@ class WriteFailed(Tagged):
 class Finished(Tagged, kw_only=True):
     camera: str
     error: str | None = None
+    stopped: bool = False
+    """Before its end, whoever asked for that."""
 
 
 class Absent(Tagged):

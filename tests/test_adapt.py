@@ -16,11 +16,11 @@ from engines.arrays import Size
 from engines.geometry import crop, enlarge, to_centred
 from engines.parts import Part
 from engines.weights import Weights
-from nodes.adapt.learner import School
+from nodes.adapt.learner import Learner, School
 from nodes.detect import OwnDetector, detect
 from nodes.state.heads import Heads
 from nodes.worker.models import Models
-from stream.messages import Packed, Update
+from stream.messages import Head, Packed, Sample, Update
 from tests import rig
 from tests.adapt_rig import Camera, RememberingTeacher, leaning, spoilt
 
@@ -171,6 +171,12 @@ def test_a_changed_scene_gets_the_base_heads(models, school, change):
     for picture in pictures[6:22]:
         camera.see(change(picture))
     assert [(u.outcome, u.network, u.heads) for u in camera.updates] == [("rolled_back", None, {})]
+
+
+def test_a_change_of_scene_counts_even_in_a_learners_first_sample(school):
+    learner = Learner(school, Head("c", poor_heads(school, 0.1)))
+    (update,) = learner.learn(Sample(camera="c", scene=1, waiting=True))
+    assert (update.outcome, update.heads) == ("rolled_back", {})
 
 
 def test_a_file_adapts_the_same_way_each_time_and_loses_no_frame(tmp_path, school):

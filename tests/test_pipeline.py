@@ -6,6 +6,7 @@ import weakref
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
+from types import SimpleNamespace
 
 import av
 import cv2
@@ -153,6 +154,16 @@ def test_a_files_results_do_not_depend_on_the_cores_and_come_before_its_failure(
     with pytest.raises(Failure):
         lines.extend(e.line for e in Cores(models, threads).every(scene_of(models), breaking()))
     assert lines == [Pipeline(models).one(scene, frame).line for frame in frames(20)]
+
+
+def test_a_camera_is_not_busy_while_it_only_waits_for_a_core(models):
+    reader = SimpleNamespace(stopped=threading.Event(), take=list)
+    turns = Turns(reader, scene_of(models), SimpleNamespace(offer=(queue := []).append))
+    turns.on_served = print
+    turns._queue_up()
+    assert turns.busy_since is None
+    queue[0].take()
+    assert turns.busy_since
 
 
 def turn(cores, scene, frame):

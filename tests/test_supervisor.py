@@ -1,6 +1,8 @@
 """The supervisor's side of a child's end, one tick at a time, so that no race is left to chance."""
 
+import errno
 import signal
+import subprocess
 import tempfile
 import threading
 import time
@@ -8,16 +10,30 @@ from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
+import psutil
 import pytest
+from msgspec.structs import replace
 
 from nodes.commands.run import _launch
 from nodes.config.options import Options
 from nodes.supervisor.cameras import Cameras
+from nodes.supervisor.children import Child
 from nodes.supervisor.local import ThisMachine
 from nodes.supervisor.loop import Supervisor
 from nodes.supervisor.numbering import Numbering
 from stream.bus import Outbox
-from stream.messages import CameraStatus, Heartbeat, Invite, Resume
+from stream.messages import (
+    CameraStatus,
+    Finished,
+    Head,
+    Heartbeat,
+    Invite,
+    Packed,
+    Resume,
+    Sample,
+    Update,
+)
 from stream.metrics import Metrics
 from tests import rig
 
@@ -62,6 +78,62 @@ def test_a_child_that_is_slow_to_die_is_replaced_at_once_and_reaped_later(superv
     assert supervisor.crew.workers[0] is not lost and process.returncode is None
     has_died.set()
     assert rig.wait_for(lambda: process.returncode) == -signal.SIGKILL
+
+
+def test_a_child_that_cannot_be_started_is_tried_again_later_and_leaks_nothing(
+    supervisor, monkeypatch, caplog
+):
+    def refuse(*_, **__):
+        raise OSError(errno.ENOMEM, "Cannot allocate memory")
+
+    (lost,) = supervisor.crew.workers
+    lost.started_at, lost.heard_at, lost.spent_seconds = -3600, -3600, 500
+    descriptors = psutil.Process().num_fds()
+    with monkeypatch.context() as patched:
+        patched.setattr(subprocess, "Popen", refuse)
+        for _ in range(20):
+            supervisor.crew.not_before = 0
+            supervisor._tick()
+    assert "cannot start a process: cannot allocate memory" in caplog.text
+    assert psutil.Process().num_fds() <= descriptors and supervisor.crew.cpu_seconds > 490
+    assert rig.wait_for(lambda: supervisor._tick() or supervisor.crew.workers)
+
+
+@pytest.fixture
+def told(supervisor):
+    """What an AdaptNet that adapts the camera is told."""
+    told, slot = [], supervisor.cameras.slots["door"]
+    slot.running = slot.wanted = replace(slot.wanted, adapt=True)
+    outbox = SimpleNamespace(offer=lambda message: told.append(message) or True)
+    process = SimpleNamespace(outbox=outbox, ending=None, kill=lambda: None)
+    supervisor.crew.adapt = Child("adapt", 1, process, 15)
+    supervisor._handle(Heartbeat("adapt"))
+    return told
+
+
+def test_only_a_files_sample_waits_for_an_adaptnet_that_is_slow_to_answer(supervisor, told):
+    supervisor.crew.adapt.heard_at -= 10
+    for waiting in (False, True):
+        supervisor._handle(Sample(camera="door", scene=0, waiting=waiting))
+    assert [each.waiting for each in told if isinstance(each, Sample)] == [True]
+
+
+def test_heads_go_with_the_last_scene_that_adaptnet_has_heard_of(supervisor, told):
+    supervisor._handle(Sample(camera="door", scene=1, waiting=False))
+    supervisor.crew.adapt.heard_at -= 10
+    supervisor._handle(Sample(camera="door", scene=2, waiting=False))
+    supervisor.adaptation.serve_head(supervisor.cameras.slots["door"])
+    assert [each.scene for each in told if isinstance(each, Head)] == [0, 1]
+
+
+def test_a_reset_between_workers_is_not_undone_by_an_update_in_the_making(supervisor, told):
+    slot, heads = supervisor.cameras.slots["door"], {"parser": [Packed.of(np.ones(1))]}
+    late = Update(camera="door", network="parser", outcome="accepted", heads=heads)
+    late.generation = told[-1].generation
+    supervisor._handle(Finished(camera="door"))
+    supervisor.adaptation.serve_head(slot)
+    supervisor._handle(late)
+    assert not slot.heads.versions()
 
 
 def numbered(frames, since):

@@ -54,7 +54,7 @@ class Learner:
         """Without the networks whose base head serves."""
         self.shelved: dict[Network, Layers] = {}
         """What served before the scene changed. It gets one more try, as the scene may be the same."""
-        self.scene: int | None = None
+        self.scene = head.scene
         self.frame_shelf, self.crop_shelves = (
             Shelf(KEPT_FRAMES),
             [Shelf(KEPT_CROPS) for _ in range(3)],
@@ -62,8 +62,8 @@ class Learner:
         self._start_afresh()
 
     def learn(self, sample: Sample) -> Iterator[Update]:
-        before, self.scene = self.scene, sample.scene
-        if before not in (None, sample.scene):
+        if sample.scene != self.scene:
+            self.scene = sample.scene
             yield from self._fall_back()
         for crop in sample.crops:
             served = self.serving.get("parser", self.outlines.base)

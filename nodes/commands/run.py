@@ -38,7 +38,7 @@ from nodes.supervisor.machines import Machines
 from nodes.supervisor.summary import Summary
 from nodes.systemd import Notifier
 from stream.bus import CurveKeys, Feed
-from stream.errors import BadInput, Failure
+from stream.errors import BadInput, Failure, cause_of
 from stream.messages import Launch, Message
 from stream.metrics import Metrics
 from stream.names import escaped
@@ -108,8 +108,8 @@ def run(options: Options) -> Summary:
     summary = supervisor.tally.summary(
         live=live,
         cpu_seconds=supervisor.cpu_seconds,
-        backend=supervisor.backend,
-        precision=supervisor.precision,
+        backend=supervisor.crew.backend,
+        precision=supervisor.crew.precision,
         threads=sum(worker.threads for worker in supervisor.crew.workers),
         weights=digest,
     )
@@ -194,7 +194,7 @@ def _write_summary(path: Path, summary: Summary, *, live: bool) -> None:
             path.rename(path.with_stem(f"summary-{ended.strftime(SEGMENT_NAME)}"))
         write_whole(path, msgspec.json.format(msgspec.json.encode(summary)) + b"\n", mode=0o666)
     except OSError as error:
-        problem = f"cannot write {path}: {str(error.strerror).lower()}"
+        problem = f"cannot write {path}: {cause_of(error)}"
         if not live:
             raise Failure(problem) from error
         failed_writes.error("%s", problem)

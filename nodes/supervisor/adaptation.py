@@ -20,9 +20,9 @@ class Adaptation:
 
     def serve_head(self, slot: Slot) -> None:
         """Tell the camera's worker, and AdaptNet, which heads are now the stored ones."""
+        slot.generation += 1
         if slot.running and slot.running.adapt:
-            slot.generation += 1
-            head = Head(slot.name, slot.heads.serving(), slot.generation)
+            head = Head(slot.name, slot.heads.serving(), slot.generation, slot.scene)
             for child in filter(None, (slot.worker, self.crew.adapt)):
                 child.tell(head)
 
@@ -32,8 +32,11 @@ class Adaptation:
 
     def pass_on(self, sample: Sample) -> None:
         slot, adapt = self.cameras.slots[sample.camera], self.crew.adapt
-        is_taken = adapt and adapt.is_working and not slot.heads.frozen and adapt.tell(sample)
-        if sample.waiting and not is_taken:
+        # A file waits even for an AdaptNet that is slow to answer.
+        is_wanted = adapt and (adapt.is_ready if sample.waiting else adapt.is_working)
+        if adapt and is_wanted and not slot.heads.frozen and adapt.tell(sample):
+            slot.scene = sample.scene
+        elif sample.waiting:
             self.cameras.tell(Resume(sample.camera))
 
     def adopt(self, update: Update) -> None:

@@ -56,6 +56,8 @@ class Slot:
     numbering: Numbering = field(default_factory=Numbering)
     generation: int = 0
     """Counts the heads that it was told to go on from, so that an update of an older one is known."""
+    scene: int = 0
+    """That of the last sample that AdaptNet got."""
     frames: int = 0
     dropped: int = 0
     people: int = 0
@@ -152,7 +154,7 @@ class Cameras:
             slot.numbering.note_status(status)
             self._show(slot, status)
 
-    def note_finished(self, finished: Finished) -> None:
+    def note_finished(self, finished: Finished, *, is_stopping: bool = False) -> None:
         slot = self.slots[finished.camera]
         if slot.running != slot.wanted:
             slot.absent_from.clear()
@@ -161,6 +163,8 @@ class Cameras:
         self._show(slot, CameraStatus(camera=slot.name, up=False, problem=finished.error or ""))
         if finished.error is None:
             self.tracks.release(slot.name)
+            if slot.done and finished.stopped and not is_stopping:
+                self.errors.append(f"{slot.name} was cut off: its worker was told to stop")
         elif slot.done:
             self.errors.append(finished.error)
         else:
@@ -196,7 +200,7 @@ class Cameras:
             heads=slot.heads.serving() if order.adapt else {},
         )
         if worker.tell(for_any_machine(sent) if self.options.cluster else sent):
-            slot.worker, slot.running = worker, order
+            slot.worker, slot.running, slot.scene = worker, order, 0
             self._show(slot, CameraStatus(camera=slot.name, up=not order.source.is_live))
             if self.options.cluster and order.source.is_live:
                 log.info("%s goes to %s", slot.name, worker.name)

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, field
 
-from nodes.supervisor.machines import Process
+from nodes.supervisor.machines import Process, Usage
 from stream.errors import BadInput, Failure
 from stream.messages import Heartbeat, Message
 
@@ -24,6 +24,7 @@ class Child:
     started_at: float = field(default_factory=time.monotonic)
     heard_at: float = 0
     ready_at: float = 0
+    spent_seconds: float = 0
     heartbeat: Heartbeat | None = None
     fault: BadInput | Failure | None = None
     """Why it could not start. It keeps its place for a while, since another would do no better."""
@@ -37,6 +38,12 @@ class Child:
     def hear(self, heartbeat: Heartbeat) -> None:
         self.heartbeat, self.heard_at = heartbeat, time.monotonic()
         self.ready_at = self.ready_at or self.heard_at
+
+    def usage(self) -> Usage:
+        """One that has ended keeps the CPU time that it was last seen with."""
+        cpu_seconds, memory_bytes = self.process.usage()
+        self.spent_seconds = max(self.spent_seconds, cpu_seconds)
+        return Usage(self.spent_seconds, memory_bytes)
 
     @property
     def is_ready(self) -> bool:

@@ -4,12 +4,13 @@ import itertools
 import logging
 import time
 from collections import Counter
+from collections.abc import Iterable
 
 import psutil
 
-from nodes.supervisor.children import PATIENCE_SECONDS, Child
+from nodes.supervisor.children import PATIENCE_SECONDS, RESTART_SECONDS, Child
 from nodes.supervisor.machines import Machines
-from stream.errors import BadInput, Failure
+from stream.errors import BadInput, Failure, cause_of
 from stream.messages import Heartbeat
 from stream.metrics import Metrics
 
@@ -26,7 +27,7 @@ class Crew:
         """Replaced and never changed, since the health probes read it from their own thread."""
         self.adapt: Child | None = None
         self.started_at: float | None = None
-        self.cpu_at_start = 0.0
+        self.cpu_at_start = self.cpu_of_removed = self.not_before = 0.0
         self.backend = self.precision = ""
 
     @property
@@ -36,7 +37,7 @@ class Crew:
     @property
     def cpu_seconds(self) -> float:
         """The supervisor's and the children's, since the work started."""
-        theirs = sum(child.process.usage().cpu_seconds for child in self.children)
+        theirs = self.cpu_of_removed + sum(child.usage().cpu_seconds for child in self.children)
         return max(sum(psutil.Process().cpu_times()[:2]) + theirs - self.cpu_at_start, 0)
 
     def named(self, name: str) -> Child | None:
@@ -49,14 +50,15 @@ class Crew:
             room[worker.threads] -= 1
             if room[worker.threads] < 0 and not worker.is_ready:
                 self._remove(worker)
-        for threads in room.elements():
-            name = next(n for i in itertools.count() if not self.named(n := f"worker-{i}"))
-            process = self.machines.start("worker", name, threads)
-            worker = Child(name, threads, process, self.machines.patience_seconds)
-            self.workers = [*self.workers, worker]
-        if adapt and not self.adapt:
-            process = self.machines.start("adapt", "adapt", 1)
-            self.adapt = Child("adapt", 1, process, PATIENCE_SECONDS)
+        try:
+            if time.monotonic() >= self.not_before:
+                self._start(room.elements(), adapt=adapt)
+        except OSError as error:
+            problem = f"cannot start a process: {cause_of(error)}"
+            if self.started_at is None:
+                raise Failure(problem) from error
+            log.error("%s; trying again", problem)
+            self.not_before = time.monotonic() + RESTART_SECONDS
 
     def has_started(self, *, with_adapt: bool) -> bool:
         """The work starts once the children are ready. Raises if they never will be."""
@@ -95,7 +97,7 @@ class Crew:
         """Remove the children that are lost, and say what became of each. `fill` replaces them."""
         lost = {}
         for child in self.children:
-            self.metrics.note_process(child.name, child.process.usage().memory_bytes)
+            self.metrics.note_process(child.name, child.usage().memory_bytes)
             if not (loss := child.loss()):
                 continue
             if self.started_at is None:
@@ -106,6 +108,16 @@ class Crew:
             self._remove(child)
             lost[child] = loss
         return lost
+
+    def _start(self, shares: Iterable[int], *, adapt: bool) -> None:
+        for threads in shares:
+            name = next(n for i in itertools.count() if not self.named(n := f"worker-{i}"))
+            process = self.machines.start("worker", name, threads)
+            worker = Child(name, threads, process, self.machines.patience_seconds)
+            self.workers = [*self.workers, worker]
+        if adapt and not self.adapt:
+            process = self.machines.start("adapt", "adapt", 1)
+            self.adapt = Child("adapt", 1, process, PATIENCE_SECONDS)
 
     def _can_start(self, adapt: Child | None) -> bool:
         hopeful = [worker for worker in self.workers if not worker.fault]
@@ -122,6 +134,7 @@ class Crew:
             log.error("%s; going on without %s", child.fault, child.name)
 
     def _remove(self, child: Child) -> None:
+        self.cpu_of_removed += child.usage().cpu_seconds
         child.process.kill()
         self.workers = [worker for worker in self.workers if worker is not child]
         self.adapt = None if child is self.adapt else self.adapt

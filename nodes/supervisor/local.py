@@ -46,8 +46,8 @@ class Subprocess:
     ) -> None:
         """The pattern's downlink is a prefix of the child's."""
         launch = replace(pattern, name=name, threads=threads, downlink=pattern.downlink + name)
-        fuse, held = os.pipe()
-        self.fuse = os.fdopen(held, "wb")
+        theirs, ours = os.pipe()
+        fuse, self.fuse = os.fdopen(theirs, "rb"), os.fdopen(ours, "wb")
         # A group of its own keeps Ctrl-C from it, and lets `kill` reach what it has started.
         # With a session of its own, Linux would share out the CPU with no regard to its niceness.
         self.process = subprocess.Popen(
@@ -57,10 +57,10 @@ class Subprocess:
             bufsize=0,
             env=_heaps(threads) | os.environ | ONE_THREAD | (environment or {}),
             process_group=0,
-            pass_fds=[fuse],
+            pass_fds=[fuse.fileno()],
         )
-        _arm(fuse, self.process.pid)
-        os.close(fuse)
+        _arm(fuse.fileno(), self.process.pid)
+        fuse.close()
         assert self.process.stdin
         self.lifeline = self.process.stdin
         self.lifeline.write(encode(launch).hex().encode() + b"\n")

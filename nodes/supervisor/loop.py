@@ -12,14 +12,14 @@ from typing import Any, Protocol
 
 from nodes.child import STOP_SECONDS
 from nodes.supervisor.adaptation import Adaptation
-from nodes.supervisor.cameras import Cameras, Slot
+from nodes.supervisor.cameras import Cameras
 from nodes.supervisor.children import Child
 from nodes.supervisor.crew import Crew
 from nodes.supervisor.machines import Machines
 from nodes.supervisor.summary import Tally
 from stream import messages as say
 from stream.bus import Feed, Inbox
-from stream.errors import BadInput
+from stream.errors import BadInput, cause_of
 from stream.results import Result, from_json
 
 log = logging.getLogger(__name__)
@@ -60,22 +60,11 @@ class Supervisor:
         """One lost machine must not take the site's console out of service."""
         return self.crew.started_at is not None and any(w.is_ready for w in self.crew.workers)
 
-    @property
-    def backend(self) -> str:
-        return self.crew.backend
-
-    @property
-    def precision(self) -> str:
-        return self.crew.precision
-
     def call[T](self, action: Callable[[], T]) -> Future[T]:
         """Have `action` run on the supervisor's thread. This is how other threads touch its state."""
         future: Future[T] = Future()
         self.calls.put((action, future))
         return future
-
-    def serve_head(self, slot: Slot) -> None:
-        self.adaptation.serve_head(slot)
 
     def watch(self, camera: str, width: int) -> None:
         """Have the camera's worker send previews this wide for the next few seconds."""
@@ -128,7 +117,7 @@ class Supervisor:
                 self.cameras.note_status(message)
             case say.Finished():
                 self.adaptation.forget(message.camera)
-                self.cameras.note_finished(message)
+                self.cameras.note_finished(message, is_stopping=self.stopping.is_set())
                 self.is_due = True
             case say.Absent(camera):
                 self.cameras.note_absent(camera, self.crew.workers)
@@ -180,12 +169,12 @@ class Supervisor:
         # A file's results depend on AdaptNet seeing all of it. A camera does not wait.
         if self.crew.has_started(with_adapt=any(not each.source.is_live for each in adapting)):
             for slot in self.cameras.reconcile([w for w in self.crew.workers if w.is_working]):
-                self.serve_head(slot)
+                self.adaptation.serve_head(slot)
 
     def _welcome(self, child: Child) -> None:
         if child is self.crew.adapt:
             for slot in self.cameras.slots.values():
-                self.serve_head(slot)
+                self.adaptation.serve_head(slot)
         self._reconcile()
 
     def _mourn(self, lost: dict[Child, str]) -> None:
@@ -204,8 +193,7 @@ class Supervisor:
         try:
             yield
         except OSError as error:
-            cause = str(error.strerror).lower()
-            log.error("cannot write %s: %s", error.filename or "the state", cause)
+            log.error("cannot write %s: %s", error.filename or "the state", cause_of(error))
             self.metrics.write_failures.inc()
 
     def _stop(self) -> None:

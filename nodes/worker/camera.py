@@ -62,7 +62,9 @@ class Camera(threading.Thread):
 
     @property
     def busy_since(self) -> float | None:
-        return self.turns.busy_since if self.turns else self.delivering_since
+        if self.turns:
+            return self.turns.busy_since
+        return self.delivering_since and max(self.delivering_since, self.cores.followed_at)
 
     def use_heads(self, heads: HeadSet) -> None:
         self.scene.use_heads({name: flat(map(Packed.array, head)) for name, head in heads.items()})
@@ -92,10 +94,11 @@ class Camera(threading.Thread):
         except Exception as unexpected:
             log.exception("%s failed", self.name)
             error = f"{self.name} failed: {unexpected!r}"
+        finished = Finished(camera=self.name, error=error, stopped=self.stopping.is_set())
         self.stop()
         self.delivering_since = None
         self.send_status()  # The next reader goes on from these counts.
-        self.uplink.send(Finished(camera=self.name, error=error))
+        self.uplink.send(finished)
 
     def _recorder(self) -> Recorder | Segments | None:
         if self.launch.out is None:

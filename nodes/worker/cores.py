@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from queue import Empty, SimpleQueue
@@ -80,6 +81,8 @@ class Cores:
         self.calls, self.began_at = Semaphore(self.threads), -math.inf
         self.suspects: WeakKeyDictionary[Scene, int] = WeakKeyDictionary()
         """With the turns that each has yet to take alone."""
+        self.followed_at = 0.0
+        """When a file's frame last had its people found, which may be slow but is not stuck."""
 
     def offer(self, ready: Ready) -> None:
         self.ready.put(ready)
@@ -117,7 +120,9 @@ class Cores:
             time.sleep(max(self.began_at + GATHER_SECONDS - time.monotonic(), 0))
             self.began_at = time.monotonic()
         self.calls.release()
-        batches = grouped(self._waiting(), lambda each: each.scene in self.suspects and each.scene)
+        batches = grouped(
+            self._waiting(), lambda each: each.scene if each.scene in self.suspects else None
+        )
         self._call_core()
         for batch in batches.values():
             self._run(batch)
@@ -146,17 +151,18 @@ class Cores:
 
     def _waiting(self) -> Iterator[Ready]:
         """Perhaps none, if an earlier batch has taken them along."""
-        try:
+        with suppress(Empty):
             for _ in range(self.cameras_at_once):
                 yield self.ready.get_nowait()
-        except Empty:
-            return
 
     def _carry(self, shots: list[Shot], before: Progress | None, own: Progress) -> list[Parsed]:
         try:
             if before:
                 before.followed.wait()
-            followed = self.pipeline.follow(shots)
+            followed = []
+            for shot in shots:
+                followed += self.pipeline.follow([shot])
+                self.followed_at = time.monotonic()
             own.followed.set()
             cropped = self.pipeline.describe(followed)
             if before:
@@ -167,6 +173,7 @@ class Cores:
             own.finished.set()
         # A core makes the results while their pixels are in its cache. A GPU's thread has no time
         # for that, and leaves it to the file's own.
-        for each in () if self.is_shared else parsed:
-            _ = each.line
+        if not self.is_shared:
+            for each in parsed:
+                _ = each.line
         return parsed

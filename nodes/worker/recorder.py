@@ -14,7 +14,7 @@ from engines.parts import PALETTE
 from nodes.out import OUTPUTS, clear_labels
 from nodes.paint import add_legend, label_map, overlay
 from nodes.state.retention import SEGMENT_NAME
-from stream.errors import Failure
+from stream.errors import Failure, cause_of
 from stream.pictures import write_labels
 from stream.results import Result
 from stream.video import VideoWriter
@@ -84,7 +84,7 @@ class Recorder:
             raise OSError(0, "No space left on device")
 
     def _failure(self, error: OSError | av.FFmpegError) -> Failure:
-        return Failure(f"cannot write to {self.folder}: {str(error.strerror).lower()}")
+        return Failure(f"cannot write to {self.folder}: {cause_of(error)}")
 
 
 class Segments:

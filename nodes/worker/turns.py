@@ -9,6 +9,7 @@ from threading import Thread
 from nodes.worker.cores import Cores, Ready, Spoilt
 from nodes.worker.pipeline import Parsed
 from nodes.worker.scene import Scene
+from stream.frames import Frame
 from stream.live import LiveReader
 
 
@@ -39,9 +40,13 @@ class Turns:
         if self.reader.stopped.is_set():
             self.ended.set_result(None)
             return
-        self.busy_since, ready = time.monotonic(), Ready(self.scene, self.reader.take)
+        ready = Ready(self.scene, self._take)
         ready.parsed.add_done_callback(self.on_served)
         self.cores.offer(ready)
+
+    def _take(self) -> list[Frame]:
+        self.busy_since = time.monotonic()  # Only now, since a long queue is not a stuck one.
+        return self.reader.take()
 
     def _finish(self, deliver: Callable[[Parsed], object], served: Future[list[Parsed]]) -> None:
         try:

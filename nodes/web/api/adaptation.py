@@ -53,7 +53,7 @@ def reset(service: Service, camera: str) -> Adaptation:
 def _undo(service: Service, camera: str, drop: Callable[[Heads], None]) -> Adaptation:
     def undo(slot: Slot) -> None:
         drop(slot.heads)
-        service.supervisor.serve_head(slot)
+        service.supervisor.adaptation.serve_head(slot)
 
     service.with_slot(camera, undo)
     return show_adaptation(service, camera)

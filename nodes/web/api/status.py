@@ -58,7 +58,9 @@ def show_status(service: Service) -> Status:
     supervisor = service.supervisor
     return Status(
         version("svp-stream"),
-        *service.ask(lambda: (supervisor.is_ready, supervisor.backend, supervisor.precision)),
+        *service.ask(
+            lambda: (supervisor.is_ready, supervisor.crew.backend, supervisor.crew.precision)
+        ),
         needs_restart=service.site.needs_restart,
         colours=list(COLOURS),
         parts={
