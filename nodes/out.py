@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from stream.errors import BadInput, Failure
+from stream.errors import BadInput, Failure, cause_of
 
 OUTPUTS = ("results.jsonl", "labels", "overlay.mp4")
 """What a camera's folder may hold."""
@@ -21,9 +21,7 @@ def prepare(out: Path, outputs: Iterable[Path], *, overwrite: bool) -> None:
         out.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=out).close()
     except OSError as error:
-        raise BadInput(
-            f"cannot write to {out}: {str(error.strerror).lower()}; choose another --out"
-        ) from error
+        raise BadInput(f"cannot write to {out}: {cause_of(error)}; choose another --out") from error
 
 
 def clear_labels(folder: Path) -> None:
@@ -49,6 +47,4 @@ def writing_to(out: Path | None) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise Failure(
-            f"cannot use {error.filename or out}: {str(error.strerror or error).lower()}"
-        ) from error
+        raise Failure(f"cannot use {error.filename or out}: {cause_of(error)}") from error

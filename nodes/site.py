@@ -13,6 +13,7 @@ from nodes.config.exposure import check_listen
 from nodes.config.model import Config
 from nodes.config.options import Options
 from nodes.state.folder import Stored
+from nodes.state.heads import history_of
 from stream.errors import BadInput
 from stream.recording import probe
 
@@ -33,7 +34,7 @@ class Site:
     """Any thread may read `config` and make changes. A change that fails changes nothing."""
 
     def __init__(self, options: Options, file: Config, state: Path) -> None:
-        self.options, self.turn = options, threading.Lock()
+        self.options, self.state, self.turn = options, state, threading.Lock()
         self.first = self.file = self.config = file
         self.edits = Stored[list[Edit]](state / "edits.json", list[Edit], [])
         self.on_change: Callable[[Config], object] = lambda config: None
@@ -104,6 +105,8 @@ class Site:
     def _adopt(self, config: Config, edits: list[Edit]) -> None:
         if not self.first.is_live or config.files != self.config.files:
             raise BadInput("a file is read once, as it was set at the start; run svp again instead")
+        for camera in config.cameras.keys() - self.config.cameras.keys():
+            history_of(self.state, camera)  # A damaged one must refuse the change, not halt it.
         self._store(edits)
         self.on_change(config)
         self.config = config

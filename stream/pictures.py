@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from stream.decoder import MAX_PIXELS, TOO_LARGE
-from stream.errors import BadInput
+from stream.errors import BadInput, cause_of
 from stream.image import Pixels
 
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "PPM", "JPEG2000", "TGA")
@@ -32,7 +32,7 @@ def read_picture(path: Path) -> Pixels:
     except Image.DecompressionBombError as error:
         raise BadInput(f"cannot read {path}: {TOO_LARGE}") from error
     except Exception as error:  # Pillow's readers raise all kinds at a damaged file.
-        cause = str(getattr(error, "strerror", None) or error).lower()
+        cause = cause_of(error)
         raise BadInput(f"cannot read {path}: {cause}; check the file") from error
 
 

@@ -15,7 +15,7 @@ from av.format import Flags
 
 from stream.clock import MAX_JUMP_SECONDS, MediaClock
 from stream.decoder import DEMUXING, Decoder, NoVideo, Packet, gpu_decoder
-from stream.errors import BadInput, Failure
+from stream.errors import BadInput, Failure, cause_of
 from stream.frames import Frame
 
 log = logging.getLogger(__name__)
@@ -98,7 +98,7 @@ def _cause(path: Path, error: Exception) -> str:
     if isinstance(error, NoVideo):
         return f"{error}; give a video file"
     if isinstance(error, OSError) and not isinstance(error, av.FFmpegError) and error.filename:
-        return f"{str(error.strerror).lower()}; check the path"
+        return f"{cause_of(error)}; check the path"
     if path.stat().st_size == 0:
         return "the file is empty; copy it again"
     return "it is not a video, or its header is missing; check that a player shows it"

@@ -330,6 +330,15 @@ def test_an_edit_that_cannot_be_stored_is_not_made(start, tmp_path):
     assert "door" in site.config.cameras and site.edits.value == []
 
 
+def test_a_camera_whose_history_is_damaged_is_not_added(start, tmp_path):
+    site = start(door=DOOR)
+    (folder := site.state / "heads/yard").mkdir(parents=True)
+    (folder / "history.json").touch()
+    with pytest.raises(BadInput, match=r"history\.json"):
+        edit(site, "cameras", "yard", {"url": "rtsp://127.0.0.1:9/yard"})
+    assert list(site.config.cameras) == ["door"] and not site.edits.value
+
+
 def test_a_run_of_files_takes_no_edits(start):
     edit(start(), "cameras", "yard", {"url": URL})
     site = start(old={"url": "old.mp4"})

@@ -1,6 +1,7 @@
 """Faults of the machine that the service runs on. It recovers, or stops with one clear line."""
 
 import json
+import math
 import os
 import shutil
 import signal
@@ -136,6 +137,28 @@ def test_a_service_outlasts_what_is_done_around_it(tmp_path, looped):
     assert not worker.is_running()
     assert "Traceback" not in service.log
     assert all(map(rig.read_results, out.glob("door/*/results.jsonl")))
+
+
+def test_a_file_whose_worker_alone_is_told_to_stop_is_not_called_done(tmp_path):
+    clip = rig.write_clip(tmp_path / "walk.mp4", rig.demo_pictures(40) * 20)
+    with rig.Service(tmp_path, clip) as service:
+        rig.wait_for(lambda: service.metric("svp_frames_total"))
+        service.child("worker").terminate()
+        assert service.process.wait(60) == 1
+    assert "walk was cut off" in service.log
+
+
+def test_segments_that_cannot_be_removed_spare_no_others(tmp_path, monkeypatch, caplog):
+    linked, stuck, plain = (tmp_path / f"door/2026-05-0{day}T000000.000000Z" for day in (1, 2, 3))
+    for folder in (stuck, plain):
+        folder.mkdir(parents=True)
+        (folder / "dangling").symlink_to("nowhere")
+    linked.symlink_to(stuck)
+    remove = shutil.rmtree
+    monkeypatch.setattr(shutil, "rmtree", lambda f: f.rmdir() if f == stuck else remove(f))
+    prune_segments(tmp_path, math.inf, math.inf)
+    assert sorted(tmp_path.glob("door/*")) == [linked, stuck]
+    assert f"{stuck}: directory not empty" in caplog.text
 
 
 def test_track_numbers_are_reserved_once_the_disk_takes_them_again(tmp_path, monkeypatch):

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from nodes.config.options import Options
 from nodes.out import prepare
 from nodes.supervisor.machines import Machines
-from stream.errors import BadInput
+from stream.errors import BadInput, cause_of
 from stream.messages import Launch
 
 CONNECT_SECONDS = 4
@@ -49,7 +49,7 @@ def check_cluster(address: str | None) -> None:
     try:
         socket.create_connection((parts[1].strip("[]"), int(parts[2])), CONNECT_SECONDS).close()
     except (OSError, UnicodeError) as error:
-        cause = str(getattr(error, "strerror", None) or error).lower()
+        cause = cause_of(error)
         raise BadInput(
             f"cannot reach the cluster at {address}: {cause}; check the address, and that Ray runs"
         ) from error

@@ -21,7 +21,7 @@ from nodes.out import clear_labels, keep_inputs, prepare
 from nodes.progress import progress
 from nodes.recorded.modes import Mode, label_map, segment
 from nodes.recorded.people import People
-from stream.errors import BadInput, Failure
+from stream.errors import BadInput, Failure, cause_of
 from stream.frames import Frame
 from stream.pictures import write_labels
 from stream.recording import probe, read_recording
@@ -109,7 +109,7 @@ def adapt(job: Job) -> None:
                 names.write_text(json.dumps(kind.NAMES))
             write_labels(folder / f"{count:06}.png", labels, kind.PALETTE)
         except OSError as error:
-            raise Failure(f"cannot write to {folder}: {str(error.strerror).lower()}") from error
+            raise Failure(f"cannot write to {folder}: {cause_of(error)}") from error
         count, labelled = count + 1, labelled + bool(labels.any())
     if recording.damage:
         raise recording.damage

@@ -11,7 +11,7 @@ from nodes import machine
 from nodes.out import keep_inputs, prepare
 from nodes.progress import progress
 from nodes.stills import StillParser
-from stream.errors import BadInput, Failure
+from stream.errors import BadInput, Failure, cause_of
 from stream.names import distinct
 from stream.pictures import read_picture, write_labels
 
@@ -45,7 +45,7 @@ def parse(
         except BadInput as error:
             return str(error)
         except OSError as error:
-            raise Failure(f"cannot write {output}: {str(error.strerror).lower()}") from error
+            raise Failure(f"cannot write {output}: {cause_of(error)}") from error
         return None
 
     with ThreadPoolExecutor(threads) as pool:

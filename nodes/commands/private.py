@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
 
-from stream.errors import BadInput
+from stream.errors import BadInput, cause_of
 
 
 @contextmanager
@@ -22,6 +22,4 @@ def private_file(path: Path, *, overwrite: bool) -> Iterator[IO[bytes]]:
                 yield file
             partial.replace(path)
     except OSError as error:
-        raise BadInput(
-            f"cannot write {path}: {str(error.strerror).lower()}; choose another place"
-        ) from error
+        raise BadInput(f"cannot write {path}: {cause_of(error)}; choose another place") from error

@@ -7,7 +7,7 @@ import yaml
 
 from nodes.config.checks import Key, Misplaced, loose_rules, validate
 from nodes.config.model import Config
-from stream.errors import BadInput
+from stream.errors import BadInput, cause_of
 
 MAX_BYTES, MAX_DEPTH, MAX_VALUES = 2 << 20, 12, 300_000
 
@@ -68,7 +68,7 @@ def read_config(path: Path) -> Config:
         for fault in loose_rules(config):
             raise fault
     except OSError as error:
-        raise BadInput(f"cannot read {path}: {str(error.strerror).lower()}") from error
+        raise BadInput(f"cannot read {path}: {cause_of(error)}") from error
     except yaml.MarkedYAMLError as error:
         # Its own text quotes the line, which may hold a password.
         line = error.problem_mark.line + 1 if error.problem_mark else 1

@@ -25,7 +25,7 @@ from pydantic import (
 
 from engines.colours import Colour
 from nodes.config.defaults import DETECTOR_SIZE, THRESHOLD
-from stream.errors import BadInput
+from stream.errors import BadInput, cause_of
 from stream.names import escaped
 from stream.source import Source, parse_source
 
@@ -71,7 +71,7 @@ def _read_secret(value: Any, info: ValidationInfo) -> Any:
             try:
                 return _beside_file(Path(name), info).read_text("utf-8-sig").rstrip("\r\n")
             except OSError as error:
-                raise ValueError(f"cannot read {name}: {str(error.strerror).lower()}") from error
+                raise ValueError(f"cannot read {name}: {cause_of(error)}") from error
             except UnicodeError:
                 raise ValueError(f"{name} is not text in UTF-8") from None
     raise ValueError("a secret is text or, in the configuration file, {env: NAME} or {file: PATH}")

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from stream.errors import Failure
+from stream.errors import Failure, cause_of
 
 FORMAT = 1
 MONTHS = 13
@@ -31,7 +31,7 @@ class Audit:
             _append(path, msgspec.json.encode({"format": FORMAT} | entry) + b"\n")
         except OSError as error:
             raise Failure(
-                f"cannot write {path}: {str(error.strerror).lower()}; no {action} is done unlogged"
+                f"cannot write {path}: {cause_of(error)}; no {action} is done unlogged"
             ) from error
 
     def lines(self) -> Iterator[bytes]:

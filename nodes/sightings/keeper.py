@@ -1,6 +1,5 @@
 """Turns results into sightings, and the cameras' ups and downs into spans."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable
@@ -14,8 +13,6 @@ from nodes.sightings.writer import ROUND_SECONDS, Changes, Writer
 from nodes.state.retention import Policy, Retention, prune_segments
 from stream.messages import CameraStatus, Finished, Message, Thumbnail
 from stream.results import Result
-
-log = logging.getLogger(__name__)
 
 CLOSE_SECONDS, FILES_CLOSE_SECONDS = 0.5, 30
 """A service must stop promptly. A run over files is there to store what it found."""
@@ -108,11 +105,8 @@ class Keeper:
         """On a thread of its own, since a walk through weeks of label pictures is slow."""
         writer = self.writer
         while not writer.stopping.wait(writer.sweep_seconds):
-            try:
-                if self.watched:  # A run over files leaves a service's segments alone.
-                    prune_segments(out, writer.cutoff, writer.retention.policy.max_bytes)
-            except OSError as error:
-                log.error("cannot apply retention to %s: %s", out, str(error.strerror).lower())
+            if self.watched:  # A run over files leaves a service's segments alone.
+                prune_segments(out, writer.cutoff, writer.retention.policy.max_bytes)
 
 
 def _policy(config: Config) -> Policy | None:

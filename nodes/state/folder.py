@@ -11,7 +11,7 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from nodes.logs import failed_writes
-from stream.errors import BadInput
+from stream.errors import BadInput, cause_of
 
 FORMAT = 1
 
@@ -38,9 +38,7 @@ def locked(folder: Path, cure: str = "stop it, or choose another --state") -> It
     except OSError as error:
         lock.release()
         mend = "make room" if error.errno == errno.ENOSPC else "choose another --state"
-        raise BadInput(
-            f"cannot keep state in {folder}: {str(error.strerror).lower()}; {mend}"
-        ) from error
+        raise BadInput(f"cannot keep state in {folder}: {cause_of(error)}; {mend}") from error
     try:
         yield folder
     finally:
@@ -103,6 +101,6 @@ class Stored[T]:
         try:
             self.save()
         except OSError as error:
-            failed_writes.error("cannot write %s: %s", self.path, str(error.strerror).lower())
+            failed_writes.error("cannot write %s: %s", self.path, cause_of(error))
             return False
         return True

@@ -47,12 +47,16 @@ class Listing(Struct):
     """Newest first."""
 
 
+def history_of(state: Path, camera: str) -> Stored[History]:
+    return Stored(state / "heads" / escaped(camera) / "history.json", History, History())
+
+
 class Heads:
     """Each version is all that served from then on. It is filed under the digest of its base weights."""
 
     def __init__(self, state: Path, camera: str, base: str) -> None:
-        self.base, self.folder = base, state / "heads" / escaped(camera) / base
-        self.history = Stored(self.folder.parent / "history.json", History, History())
+        self.base, self.history = base, history_of(state, camera)
+        self.folder = self.history.path.with_name(base)
 
     @property
     def frozen(self) -> bool:

@@ -1,7 +1,10 @@
 """How long things are kept, by a clock that a wrong date cannot hurry."""
 
+import logging
 import shutil
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
@@ -9,7 +12,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from nodes.state.folder import Stored
-from stream.errors import BadInput
+from stream.errors import BadInput, cause_of
+
+log = logging.getLogger(__name__)
 
 DAY_SECONDS = 86_400
 MARK_SECONDS, STEP_SECONDS = 600, 60
@@ -45,9 +50,7 @@ class Retention:
         try:
             self.ledger.save()
         except OSError as error:
-            raise BadInput(
-                f"cannot keep state in {state}: {str(error.strerror).lower()}; make room"
-            ) from error
+            raise BadInput(f"cannot keep state in {state}: {cause_of(error)}; make room") from error
 
     @property
     def policy(self) -> Policy:
@@ -98,20 +101,30 @@ def prune_segments(out: Path, cutoff: float, max_bytes: float) -> None:
         # After the clock has stepped back, the open one is the last that is not in the future.
         last = segments[-1:] + [folder for folder in segments if folder.name <= now][-1:]
         for folder in segments:
-            written, size = _measure(folder) if folder in last else _measure_once(folder)
-            total += size
-            if folder not in last or written < cutoff:
-                closed.append((written, size, folder))
+            with _going_on(folder):
+                written, size = _measure(folder) if folder in last else _measure_once(folder)
+                total += size
+                if folder not in last or written < cutoff:
+                    closed.append((written, size, folder))
     for written, size, folder in sorted(closed):
         if written < cutoff or total > max_bytes:
-            shutil.rmtree(folder)
-            total -= size
+            total -= size  # Even if it stays, newer ones shall not pay for that.
+            with _going_on(folder):
+                shutil.rmtree(folder)
+
+
+@contextmanager
+def _going_on(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        log.error("cannot apply retention to %s: %s", folder, cause_of(error))
 
 
 def _measure(folder: Path) -> tuple[float, int]:
-    """When it was last written, and its bytes."""
-    stats = [file.stat() for file in (folder, *folder.rglob("*"))]
-    return max(s.st_mtime for s in stats), sum(s.st_size for s in stats)
+    """When it was last written, and the bytes of disk that it takes."""
+    stats = [file.lstat() for file in (folder, *folder.rglob("*"))]
+    return max(s.st_mtime for s in stats), sum(s.st_blocks * 512 for s in stats)
 
 
 # A closed segment never changes, and may hold an hour of label pictures.
@@ -123,4 +136,4 @@ def _is_segment(folder: Path) -> bool:
         datetime.strptime(folder.name, SEGMENT_NAME)
     except ValueError:
         return False
-    return folder.is_dir()
+    return folder.is_dir(follow_symlinks=False)

@@ -17,7 +17,7 @@ from nodes.web.openapi import Description, Refusal
 from nodes.web.previews import Previews
 from nodes.web.routes import Route, Routes, as_json
 from nodes.web.service import Service
-from stream.errors import BadInput, Failure
+from stream.errors import BadInput, Failure, cause_of
 
 log = logging.getLogger(__name__)
 
@@ -108,7 +108,7 @@ def _refuse(error: Exception) -> web.Response:
         case Failure():
             code, text = 503, str(error)
         case OSError():
-            code, text = 503, f"cannot use the state folder: {str(error.strerror).lower()}"
+            code, text = 503, f"cannot use the state folder: {cause_of(error)}"
         case _:
             log.error("A request failed", exc_info=error)
             code, text = 500, "the request failed; see the service's log"
