@@ -33,6 +33,11 @@ class Size(NamedTuple):
     height: int
     width: int
 
+    @property
+    def limits(self) -> tuple[int, int, int, int]:
+        """What each of a box's four sides is measured against."""
+        return self.width, self.height, self.width, self.height
+
 
 @dataclass(frozen=True, eq=False)
 class Raster:

@@ -47,13 +47,11 @@ def find_people(
     extents = np.array([raster.extent for raster in rasters])
     outputs = backend.run("detect", backend.resample(rasters, extents, size), heads)
     found = []
-    for extent, (scores,), offsets in zip(
-        extents[:, [2, 3, 2, 3]], *backend.fetch(*outputs), strict=True
-    ):
+    for raster, (scores,), offsets in zip(rasters, *backend.fetch(*outputs), strict=True):
         rows, columns = np.nonzero(scores >= min_score)
         centres = (np.array([columns, rows] * 2) + 0.5) * (size.height / len(scores))
-        boxes = (centres + offsets[:, rows, columns]).T * (extent / (size[::-1] * 2))
-        found.append((boxes.clip(0, extent), scores[rows, columns]))
+        boxes = (centres + offsets[:, rows, columns]).T * np.divide(raster.size.limits, size.limits)
+        found.append((boxes.clip(0, raster.size.limits), scores[rows, columns]))
     return found
 
 

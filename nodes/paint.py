@@ -90,7 +90,7 @@ def _opacity(mask: Labels) -> Array:
 
 
 def _within(region: Box, size: Size) -> list[int]:
-    return region.round().clip(0, size[::-1] * 2).astype(int).tolist()
+    return region.round().clip(0, size.limits).astype(int).tolist()
 
 
 def _shown_mask(person: Person) -> Labels:

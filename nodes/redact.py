@@ -65,7 +65,7 @@ def suspects(parses: list[Parse], detections: Detections, target: Target) -> Box
 
 def to_cells(size: Size) -> Floats:
     """The factors from a box in a picture to the same box on the grid."""
-    return np.divide(GRID[::-1] * 2, size[::-1] * 2)
+    return np.divide(GRID.limits, size.limits)
 
 
 def cells(box: Box, scale: Floats) -> tuple[slice, slice]:

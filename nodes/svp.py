@@ -35,6 +35,9 @@ class Ranges:
 
 RANGES = Ranges()
 CROP_SIZES = SMALL, TALL, MEDIUM
+SMALL_UNDER_PIXELS = {None: 110, SMALL: 130, TALL: 90, MEDIUM: 90}
+TALL_FROM_SLENDERNESS = {None: 2.1, SMALL: 2.1, TALL: 1.7, MEDIUM: 2.6}
+"""A person's height, and height over width, by the size of their last crop."""
 MIN_PARTS_HEIGHT = 48
 
 
@@ -106,10 +109,9 @@ def crop_size(box: Box, last: Size | None = None) -> Size:
     """The smallest while it loses no pixel, and the widest only for someone who is not upright or
     is cut off. A change empties the window, so it is slow to come."""
     left, top, right, bottom = box.tolist()
-    if bottom - top < {None: 110, SMALL: 130}.get(last, 90):
+    if bottom - top < SMALL_UNDER_PIXELS[last]:
         return SMALL
-    slenderness = {TALL: 1.7, MEDIUM: 2.6}.get(last or SMALL, 2.1)
-    return TALL if bottom - top >= slenderness * (right - left) else MEDIUM
+    return TALL if bottom - top >= TALL_FROM_SLENDERNESS[last] * (right - left) else MEDIUM
 
 
 @dataclass

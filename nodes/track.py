@@ -136,7 +136,7 @@ class Tracker:
         """The same people as at the last update, where they are expected to be by now."""
         shown = [track for track in self.tracks if self._is_shown(track, self.last_seconds)]
         whole = self._expected(shown, seconds)
-        boxes = whole.clip(0, size[::-1] * 2)
+        boxes = whole.clip(0, size.limits)
         in_view = areas(boxes) > 0.5 * areas(whole)
         return [
             Tracked(t.number, box, t.score, t.seen_seconds == self.last_seconds)

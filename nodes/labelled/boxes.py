@@ -77,4 +77,4 @@ def read_yolo(path: Path, size: Size) -> TrueBoxes:
     if (people > 1.5).any():
         raise BadInput(f"{path} has boxes in pixels; give them as shares of the picture, 0 to 1")
     count = len(people)
-    return TrueBoxes(to_corners(people) * (size[::-1] * 2), np.arange(count), np.ones(count, bool))
+    return TrueBoxes(to_corners(people) * size.limits, np.arange(count), np.ones(count, bool))

@@ -66,7 +66,7 @@ class Sampler:
     def _frame(self, parsed: Parsed) -> SampledFrame:
         raster, pixels = Raster.of(parsed.frame.picture), self.order.detector_pixels
         size, larger = (fit_area(raster.size, round(n)) for n in (pixels, pixels * TEACHER_GAIN))
-        whole, scale = np.array(raster.extent), np.divide(size[::-1] * 2, raster.size[::-1] * 2)
+        whole, scale = np.array(raster.extent), np.divide(size.limits, raster.size.limits)
         people = [*(each.crop.person for each in parsed.parses), *parsed.ignored]
         return SampledFrame(
             view=Packed.of(cut(raster, whole, size)),

@@ -104,7 +104,7 @@ class Views:
         if self.thumbnail_style == "blurred":  # Everyone's head, since others may be in the crop.
             heads = Cover.of(suspects(parsed.parses, parsed.detections, "heads"), raster.size)
             cover = cover | heads if cover else heads
-        regions = np.clip([parse.crop.region for parse in better], 0, raster.extent[2:] * 2)
+        regions = np.clip([parse.crop.region for parse in better], 0, raster.size.limits)
         sizes = [
             scaled_size(sides, min(THUMBNAIL_HEIGHT / max(sides), 1))
             for sides in (regions[:, 2:] - regions[:, :2])[:, ::-1].clip(1).tolist()
