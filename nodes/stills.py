@@ -1,10 +1,14 @@
 """Parsing a single picture, which has no track and so no window."""
 
+import math
+from dataclasses import replace
+
+import cv2
 import numpy as np
 
 from engines.arrays import Box, Boxes, Labels, Picture, Raster, Size
 from engines.backends import Backend
-from engines.geometry import LARGE, MEDIUM, SMALL, enlarge
+from engines.geometry import ENLARGEMENT, LARGE, MEDIUM, SMALL, enlarge
 from engines.weights import Weights, flat
 from nodes.detect import DEFAULT_PIXELS, OwnDetector, detect, repeats
 from nodes.paint import paste
@@ -17,6 +21,17 @@ THRESHOLD = 0.4
 """Lower than a camera's, whose tracker has many frames in which to find a person."""
 
 
+def surrounded(picture: Picture) -> tuple[Picture, Box]:
+    """With a blur of its edges all around, and by how much that moves a box. The parser takes a
+    plain border for the edge of the view, and has seen nobody who is cut off on four sides."""
+    height, width = picture.shape[:2]
+    down, across = (math.ceil(side * (ENLARGEMENT - 1) / 2) + 1 for side in (height, width))
+    padded = np.pad(picture, ((down, down), (across, across), (0, 0)), "edge")
+    larger = cv2.blur(padded, (width // 2 | 1, height // 2 | 1))
+    larger[down:-down, across:-across] = picture
+    return larger, np.array([across, down, across, down])
+
+
 class StillParser:
     def __init__(self, backend: Backend, weights: Weights) -> None:
         self.detector = OwnDetector(backend, weights.head("detector"))
@@ -24,11 +39,11 @@ class StillParser:
 
     def parses(self, picture: Picture, *, whole_image: bool = False) -> list[Parse]:
         """With `whole_image`, the picture is one person's box."""
-        whole = np.array([[0, 0, *picture.shape[1::-1]]], float)
-        boxes = whole if whole_image else self._people(picture)
-        crops = [Crop(Tracked(0, box, 1), self._size(box), enlarge(box)) for box in boxes]
-        raster = Raster.of(picture)
-        return self.svp.alone([Subject(crop, raster, self.head) for crop in crops])
+        if not whole_image:
+            return self._parses(picture, self._people(picture))
+        box, (larger, shift) = np.array(Raster.of(picture).extent, float), surrounded(picture)
+        (parse,) = self._parses(larger, (box + shift)[None])
+        return [replace(parse, crop=self._crop(box))]
 
     def parse(self, picture: Picture, *, whole_image: bool = False) -> Labels:
         masks = [
@@ -36,6 +51,10 @@ class StillParser:
             for each in self.parses(picture, whole_image=whole_image)
         ]
         return paste(masks, Size(*picture.shape[:2]))
+
+    def _parses(self, picture: Picture, boxes: Boxes) -> list[Parse]:
+        raster = Raster.of(picture)
+        return self.svp.alone([Subject(self._crop(box), raster, self.head) for box in boxes])
 
     def _people(self, picture: Picture) -> Boxes:
         """A portrait's subject is larger than any that a camera sees, and is boxed better from afar."""
@@ -47,8 +66,8 @@ class StillParser:
         return boxes[~repeats(boxes)]
 
     @staticmethod
-    def _size(box: Box) -> Size:
+    def _crop(box: Box) -> Crop:
         """With no frame rate to keep up, a tall person can have the largest crop."""
-        if box[3] - box[1] >= LARGE_FROM_HEIGHT:
-            return LARGE
-        return SMALL if crop_size(box) == SMALL else MEDIUM
+        usual = SMALL if crop_size(box) == SMALL else MEDIUM
+        size = LARGE if box[3] - box[1] >= LARGE_FROM_HEIGHT else usual
+        return Crop(Tracked(0, box, 1), size, enlarge(box))
