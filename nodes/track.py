@@ -13,7 +13,7 @@ import numpy as np
 from lap import lapjv
 
 from engines.arrays import Array, Box, Boxes, Floats, Size
-from engines.geometry import areas, enlarge, iou, to_centred, to_corners
+from engines.geometry import ENLARGEMENT, areas, enlarge, iou, to_centred, to_corners
 from nodes.detect import Detections
 
 MEMORY_SECONDS = 2.0
@@ -65,26 +65,34 @@ class Track:
     def expected(self, seconds: float) -> Floats:
         return self.centred + self.velocity * (seconds - self.seen_seconds)
 
-    def see(self, centred: Floats, score: float, shades: Floats, seconds: float) -> None:
+    def see(
+        self, centred: Floats, score: float, shades: Floats, seconds: float, size: Size
+    ) -> None:
         step, expected = seconds - self.seen_seconds, self.expected(seconds)
-        position, size, velocity, belief, shade = (
-            -math.expm1(-step / span)
-            for span in (
-                POSITION_SECONDS,
-                SIZE_SECONDS,
-                VELOCITY_SECONDS,
-                BELIEF_SECONDS,
-                SHADE_SECONDS,
-            )
-        )
-        surprise = centred - expected
-        self.centred = expected + surprise * (position, position, size, size)
-        self.velocity[:2] += surprise[:2] * (max(velocity, 0.5 / self.hits) * position / step)
+
+        def share(span_seconds: float) -> float:
+            return -math.expm1(-step / span_seconds)
+
+        surprise, quick, slow = centred - expected, share(POSITION_SECONDS), share(SIZE_SECONDS)
+        # Someone who is coming into view grows as fast as they move.
+        x, y, width, height = centred.tolist()
+        across = quick if surprise[2] > 0 and _is_at_edge(x, width, size.width) else slow
+        down = quick if surprise[3] > 0 and _is_at_edge(y, height, size.height) else slow
+        self.centred = expected + surprise * (quick, quick, across, down)
+        gain = max(share(VELOCITY_SECONDS), 0.5 / self.hits)
+        self.velocity[:2] += surprise[:2] * (gain * quick / step)
         self.score, self.seen_seconds, self.hits = score, seconds, self.hits + 1
-        self.belief += (score - self.belief) * max(belief, 1 / self.hits)
-        self.shades = self.shades + (shades - self.shades) * max(shade, 1 / self.hits)
+        self.belief += (score - self.belief) * max(share(BELIEF_SECONDS), 1 / self.hits)
+        self.shades = self.shades + (shades - self.shades) * max(
+            share(SHADE_SECONDS), 1 / self.hits
+        )
         if math.dist(self.centred[:2], self.footprint) > STRIDE_HEIGHTS * self.centred[3]:
             self.footprint, self.strode_seconds = self.centred[:2], seconds
+
+
+def _is_at_edge(centre: float, length: float, side: int) -> bool:
+    """Along one axis, whether the person's crop overhangs the picture."""
+    return min(centre, side - centre) < ENLARGEMENT * length / 2
 
 
 def shades_of(boxes: Boxes, size: Size, glance: Array) -> Floats:
@@ -124,7 +132,7 @@ class Tracker:
         shades = shades_of(detections.boxes, size, glance)
         unmatched = set(np.flatnonzero(detections.scores >= self.threshold).tolist())
         for row, column in self._associate(detections, shades, seconds):
-            self.tracks[row].see(centred[column], scores[column], shades[column], seconds)
+            self.tracks[row].see(centred[column], scores[column], shades[column], seconds, size)
             unmatched.discard(column)
         self.tracks += [
             Track(next(self.numbers), centred[i], scores[i], shades[i], seconds)

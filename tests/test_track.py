@@ -39,6 +39,11 @@ def test_a_walker_keeps_their_number_behind_a_pillar(fps):
     assert frames[-1][0].box[0] == pytest.approx(60 * (5 - 1 / fps), abs=2)
 
 
+def test_the_box_of_someone_who_comes_in_at_the_edge_keeps_up_with_them():
+    *_, (last,) = follow(lambda t: [[0, 100, 15 + 150 * t, 300, 0.8]], 0.4, 25)
+    assert last.box[2] - last.box[0] > 0.9 * (15 + 150 * 0.36)
+
+
 def test_someone_who_is_gone_for_long_comes_back_as_someone_new():
     assert numbers(follow(lambda t: [] if 1 < t < 4 else [person(50)], 5, 10)) == {1, 2}
 
