@@ -40,11 +40,8 @@ class Camera:
             detector_pixels=DEFAULT_PIXELS,
             threshold=DEFAULT_THRESHOLD,
         )
-        self.pipeline, self.scene, self.sampler = (
-            Pipeline(models),
-            Scene(order, models),
-            Sampler(order),
-        )
+        self.pipeline, self.scene = Pipeline(models), Scene(order, models)
+        self.sampler = Sampler(self.scene)
         self.learner = school and Learner(school, Head("c", heads or {}))
         self.frames, self.seconds, self.updates = 0, 0.0, []
         self._serve(heads or {})

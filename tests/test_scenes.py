@@ -40,6 +40,11 @@ def play(backend):
     return play
 
 
+@pytest.fixture
+def sampler(backend):
+    return Sampler(Scene(ORDER, Models.of(backend, Weights())))
+
+
 def frames_of(pictures, fps=10):
     return [Frame.of(each, number, number / fps) for number, each in enumerate(pictures)]
 
@@ -81,23 +86,32 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("change", CHANGES)
-def test_a_switch_of_the_light_brings_no_false_people_and_is_not_learnt_from(play, change):
-    pictures, sampler = rig.demo_pictures()[:26], Sampler(ORDER)
+def test_a_switch_of_the_light_brings_no_false_people_and_is_not_learnt_from(play, sampler, change):
+    pictures = rig.demo_pictures()[:26]
     plain = play(frames_of(pictures))
     switched = play(frames_of(pictures[:6] + list(map(CHANGES[change], pictures[6:]))))
     for found, clean in zip(switched, plain, strict=True):
         sampler.choose(found)
         assert len(found.result.people) <= len(clean.result.people) + 1
-    assert sampler.scene > 0
+    assert sampler.changes > 0
 
 
-def test_after_a_knock_people_are_still_parsed_and_learning_starts_afresh(play):
-    pictures, sampler = rig.demo_pictures()[:12], Sampler(ORDER)
+def test_after_a_knock_people_are_still_parsed_and_learning_starts_afresh(play, sampler):
+    pictures = rig.demo_pictures()[:12]
     parsed = play(frames_of(pictures[:6] + [each[:, ::-1].copy() for each in pictures[6:]]))
     for each in parsed:
         sampler.choose(each)
-    assert sampler.scene > 0
+    assert sampler.changes > 0
     assert sum(bool(person.parts) for person in parsed[-1].result.people) >= 2
+
+
+@pytest.mark.parametrize("is_swapped", [False, True])
+def test_crops_are_sampled_only_if_their_head_still_serves(sampler, is_swapped):
+    scene = sampler.scene
+    *_, last = (Pipeline(scene.models).one(scene, f) for f in frames_of(rig.demo_pictures()[:6]))
+    if is_swapped:
+        scene.use_heads({"parser": scene.heads["parser"].copy()})
+    assert bool(sampler.choose(last).crops) != is_swapped
 
 
 def test_someone_who_stands_still_for_minutes_keeps_their_track_and_stays_out_of_the_background(
@@ -109,12 +123,12 @@ def test_someone_who_stands_still_for_minutes_keeps_their_track_and_stays_out_of
         assert not last.still.raster.planes[0][top:bottom, left:right].any()
 
 
-def test_any_run_of_frame_sizes_gets_through_every_output(play, tmp_path):
+def test_any_run_of_frame_sizes_gets_through_every_output(play, sampler, tmp_path):
     picture = rig.demo_pictures()[0]
     sizes = [(256, 448), (255, 447), (448, 256), (1, 1), (2, 40_000), (256, 448)]
     shown = [cv2.resize(picture, size[::-1]) for size in sizes for _ in range(3)]
     eager = Eager(Weights())  # OpenVINO would compile each shape.
-    views, sampler = Views(ORDER, eager), Sampler(ORDER)
+    views = Views(ORDER, eager)
     recorder = Recorder(tmp_path, labels=True, video=True)
     for parsed in play(frames_of(shown), eager):
         views.watch(320)

@@ -39,7 +39,7 @@ class Camera(threading.Thread):
         super().__init__(name=order.camera, daemon=True)
         self.order, self.launch, self.cores, self.uplink = order, launch, cores, uplink
         self.scene, self.views = Scene(order, models), Views(order, models.backend)
-        self.sampler = Sampler(order) if order.adapt else None
+        self.sampler = Sampler(self.scene) if order.adapt else None
         self.reader = (
             LiveReader(
                 order.camera,

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engines.arrays import Array, Picture, Raster, Rows, Size
+from engines.arrays import Array, Picture, Raster, Resident, Rows, Size
 from engines.geometry import fit_area
 from nodes import motion
 from nodes.background import Still, view_size
@@ -43,6 +43,9 @@ class Cropped(NamedTuple):
 class Parsed:
     camera: str
     frame: Frame
+    raster: Raster
+    heads: Mapping[str, Resident]
+    """Those that served it."""
     detections: Detections
     ignored: list[Tracked]
     parses: list[Parse]
@@ -151,12 +154,14 @@ class Pipeline:
 def _parsed(
     followed: Followed, parses: list[Parse], overview: Picture | None, batches: list[int]
 ) -> Parsed:
-    scene, frame, *_ = followed.shot
+    scene, frame, raster, heads = followed.shot
     with timing("encode", frame):
         colours = scene.colouring.update(parses, overview)
     return Parsed(
         camera=scene.order.camera,
         frame=frame,
+        raster=raster,
+        heads=heads,
         detections=followed.detections,
         ignored=followed.ignored,
         parses=parses,

@@ -4,15 +4,15 @@ from collections import deque
 
 import numpy as np
 
-from engines.arrays import Raster
 from engines.backends.host import cut
 from engines.geometry import fit_area
 from engines.namer import is_monochrome
 from nodes.background import Still, view_size
 from nodes.svp import Parse
 from nodes.worker.pipeline import Parsed
+from nodes.worker.scene import Scene
 from stream.clock import RateLimit
-from stream.messages import Packed, Sample, SampledCrop, SampledFrame, StartCamera
+from stream.messages import Packed, Sample, SampledCrop, SampledFrame
 
 FILE_STEP, FILE_TEACHER_STEP = 5, 10
 """In frames. A file has only its own length to learn in."""
@@ -23,20 +23,20 @@ TEACHER_GAIN = (640 * 480) / (512 * 384)
 
 
 class Sampler:
-    def __init__(self, order: StartCamera) -> None:
-        self.order, self.limit = order, RateLimit(LIVE_PER_SECOND)
+    def __init__(self, scene: Scene) -> None:
+        self.scene, self.order, self.limit = scene, scene.order, RateLimit(LIVE_PER_SECOND)
         self.is_invited = False
         """AdaptNet has time for one sample of this live camera."""
-        self.frames = self.taken = self.scene = self.epoch = 0
+        self.frames = self.taken = self.changes = self.epoch = 0
         self.is_grey: bool | None = None
         self.greys: deque[bool] = deque(maxlen=3)
 
     def choose(self, parsed: Parsed) -> Sample | None:
         number, self.frames = self.frames, self.frames + 1
         is_live = self.order.source.is_live
-        sample = Sample(camera=self.order.camera, scene=self.scene, waiting=not is_live)
+        sample = Sample(camera=self.order.camera, scene=self.changes, waiting=not is_live)
         if self._has_changed(parsed):
-            sample.scene = self.scene = self.scene + 1
+            sample.scene = self.changes = self.changes + 1
             return sample
         if not is_live and number % FILE_STEP:
             return None
@@ -58,19 +58,25 @@ class Sampler:
 
     def _crops(self, parsed: Parsed) -> list[SampledCrop]:
         """The people in view take turns. Only a fused parse knows more than the head does."""
+        if parsed.heads["parser"] is not self.scene.heads["parser"]:
+            return []  # AdaptNet would take them for the work of the head that serves by now.
         usable = deque(each for each in parsed.parses if _is_usable(each))
         usable.rotate(-self.taken)
         self.taken += MAX_CROPS
         return [_crop(parse, parsed.still) for parse in list(usable)[:MAX_CROPS]]
 
     def _frame(self, parsed: Parsed) -> SampledFrame:
-        raster, pixels = Raster.of(parsed.frame.picture), self.order.detector_pixels
+        raster, pixels = parsed.raster, self.order.detector_pixels
         size, larger = (fit_area(raster.size, round(n)) for n in (pixels, pixels * TEACHER_GAIN))
-        whole, scale = np.array(raster.extent), np.divide(size.limits, raster.size.limits)
+        whole, backend = np.array([raster.extent]), self.scene.models.backend
+        (view,), (picture,) = backend.fetch(
+            backend.resample([raster], whole, size), backend.resample([raster], whole, larger)
+        )
+        scale = np.divide(size.limits, raster.size.limits)
         people = [*(each.crop.person for each in parsed.parses), *parsed.ignored]
         return SampledFrame(
-            view=Packed.of(cut(raster, whole, size)),
-            picture=Packed.of(cut(raster, whole, larger)),
+            view=Packed.of(view),
+            picture=Packed.of(picture),
             tracked={each.track: (each.box * scale).tolist() for each in people},
             threshold=self.order.threshold,
         )

@@ -17,7 +17,6 @@ from nodes.redact import Cover, Redactor, suspects
 from nodes.svp import Parse
 from nodes.worker.pipeline import Parsed
 from nodes.worker.portraits import Portraits
-from nodes.worker.raster import raster_of
 from stream.clock import RateLimit
 from stream.messages import Preview, StartCamera, Thumbnail
 
@@ -90,7 +89,7 @@ class Views:
         now = time.monotonic()
         if now > self.watched_until or not self.limit.admits(now):
             return []
-        raster = raster_of(self.parsed.frame.image)
+        raster = self.parsed.raster
         scale = min(self.width / raster.size.width, 1)
         whole, size = np.array([raster.extent]), scaled_size(raster.size, scale)
         (picture,) = cut_out(self.backend, raster, whole, [size], None)
@@ -100,7 +99,7 @@ class Views:
     def thumbnails(self) -> list[Thumbnail]:
         if self.thumbnail_style == "none" or not (better := self._better()):
             return []
-        parsed, cover, raster = self.parsed, self.cover, raster_of(self.parsed.frame.image)
+        parsed, cover, raster = self.parsed, self.cover, self.parsed.raster
         if self.thumbnail_style == "blurred":  # Everyone's head, since others may be in the crop.
             heads = Cover.of(suspects(parsed.parses, parsed.detections, "heads"), raster.size)
             cover = cover | heads if cover else heads
