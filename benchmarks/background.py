@@ -52,9 +52,9 @@ def main(data, work):
             takes = np.array([degrade(rng, picture, 0.8) for _ in range(3)])
             described = outputs(backend, "describe", [takes, heads])
             window = [column[None, i] for i in range(3) for column in described]
-            rgba = cv2.cvtColor(cv2.resize(still, None, fx=0.5, fy=0.5), cv2.COLOR_RGB2RGBA)
+            rgba = cv2.cvtColor(still, cv2.COLOR_RGB2RGBA)
             pair = scores.setdefault(name, (PartScore(), PartScore()))
-            for score, known in zip(pair, (seen[::2, ::2, None], False), strict=True):
+            for score, known in zip(pair, (seen[..., None], False), strict=True):
                 _, labels, _ = outputs(backend, "fuse", [*window, (rgba * known)[None]])
                 score.add(labels[0], inside.astype(np.uint8))
     for name, (with_it, without) in scores.items():

@@ -81,8 +81,20 @@ def crop(picture: Picture, region: Box, size: Size) -> Picture:
     )
 
 
+def halve_still(rgba: Array) -> Array:
+    """A crop of a still background as the window sees it: (4, h/2, w/2), and 0 where unseen."""
+    half = cv2.resize(rgba, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return np.multiply(half.transpose(2, 0, 1), half[..., 3] == 255, order="C")
+
+
 def scaled_size(sides: Iterable[float], scale: float) -> Size:
     return Size(*(max(round(side * scale), 1) for side in sides))
+
+
+def shrink(picture: Picture, scale: float) -> Picture:
+    """To a whole size. Given only the scale, OpenCV would cut off the last part of a pixel."""
+    size = scaled_size(picture.shape[:2], scale)
+    return cv2.resize(picture, size[::-1], interpolation=cv2.INTER_AREA)
 
 
 @lru_cache

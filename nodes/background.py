@@ -8,7 +8,7 @@ import numpy as np
 
 from engines.arrays import Array, Box, Boxes, Picture, Raster, Size
 from engines.backends.host import cut
-from engines.geometry import enlarge, scaled_size
+from engines.geometry import enlarge, halve_still, scaled_size
 
 MAX_PIXELS = 512 * 384
 STEP_SECONDS, RESTING_STEP_SECONDS = 0.49, 2.0
@@ -29,9 +29,8 @@ class Still:
     """How often it has started afresh."""
 
     def crop(self, region: Box, size: Size) -> Array:
-        """(4, height, width), as the window sees it."""
-        pixels = cut(self.raster, region, size)
-        return np.multiply(pixels.transpose(2, 0, 1), pixels[..., 3] == 255, order="C")
+        """As the window of a crop of that size sees it."""
+        return halve_still(cut(self.raster, region, size))
 
 
 UNSEEN = Still(Raster.of(np.zeros((1, 1, 4), np.uint8)))

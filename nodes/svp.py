@@ -210,12 +210,11 @@ class Svp:
         subjects, pixels, features = zip(*described, strict=True)
         crops, _, _, backgrounds = zip(*subjects, strict=True)
         if crops[0].window:
-            half = Size(*(side // 2 for side in crops[0].size))
             windows = (
                 (*own, *crop.cache[-crop.window[0]], *crop.cache[-crop.window[1]])
                 for crop, own in zip(crops, features, strict=True)
             )
-            stills = self.backend.resample(backgrounds, _regions(crops), half)
+            stills = self.backend.resample(backgrounds, _regions(crops), crops[0].size)
             logits, labels, carried = self.backend.run("fuse", *zip(*windows, strict=True), stills)
         else:
             logits = carried = [each.maps for each in features]

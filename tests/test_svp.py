@@ -13,6 +13,7 @@ from engines.backends.eager import Eager
 from engines.backends.host import OnHost
 from engines.errors import Unusable
 from engines.geometry import MEDIUM, SMALL, TALL, crop
+from engines.networks.window import crop_maps
 from engines.parts import Part
 from engines.weights import Weights, flat
 from nodes.background import Background
@@ -159,6 +160,15 @@ def test_openvino_agrees_with_eager_torch_and_a_wrong_build_is_refused(backend, 
         check(Mirrored(), eager, Weights())
 
 
+def test_a_finely_textured_background_is_seen_as_the_crop_of_it_is(backend):
+    texture = np.random.default_rng(0).integers(0, 256, (240, 320, 3), np.uint8)
+    still = Background().update(texture, Size(240, 320), np.empty((0, 4)), 0)
+    region = np.array([50.3, 20.7, 140.1, 190.2])
+    (pixels,) = backend.resample([Raster.of(texture)], region[None], SMALL)
+    image = crop_maps(torch.tensor(pixels[None]), torch.zeros(1, 0, 48, 32))[0].numpy()
+    assert np.abs(still.crop(region, SMALL)[:3] - 255 * image).max() < 2
+
+
 def test_the_background_is_never_learnt_under_a_person_and_restarts_when_the_light_jumps():
     background, scene = Background(), np.full((120, 160, 3), 80, np.uint8)
     person, inside, outside = (
@@ -170,6 +180,6 @@ def test_the_background_is_never_learnt_under_a_person_and_restarts_when_the_lig
     for second in range(300):
         still = background.update(scene, Size(120, 160), person, second)
     assert not still.crop(inside, SMALL).any()
-    assert still.crop(outside, SMALL)[:, 40, 30].tolist() == [80, 80, 80, 255]
+    assert still.crop(outside, SMALL)[:, 20, 15].tolist() == [80, 80, 80, 255]
     lit = background.update(scene + 50, Size(120, 160), person, 301)
-    assert (lit.crop(outside, SMALL)[0, 40, 30], lit.epoch) == (130, still.epoch + 1)
+    assert (lit.crop(outside, SMALL)[0, 20, 15], lit.epoch) == (130, still.epoch + 1)

@@ -76,7 +76,7 @@ def stages(backend: OnDevice, pictures: list[np.ndarray]) -> dict[str, Callable[
         (lumas, wholes[::2], motion.SAMPLED),
         (due, wholes[::2], fit_area(PICTURE, DEFAULT_PIXELS)),
         ([each for each in rasters for _ in range(PEOPLE)], boxes, TALL),
-        ([still] * count, boxes / 2.5, Size(TALL.height // 2, TALL.width // 2)),
+        ([still] * count, boxes / 2.5, TALL),
     )
     glances, shrunk, crops, stills = (backend.resample(*each) for each in cuts)
     detector, parser = (backend.place(flat(Weights().head(x))) for x in ("detector", "parser"))

@@ -17,6 +17,7 @@ from engines.adaptnet.gate import MIN_HELD_OUT, Layers, Roles
 from engines.adaptnet.selection import IGNORED, Constants, Queues, label_maps
 from engines.adaptnet.tuning import fine_tune, towards
 from engines.arrays import Array, Floats, Labels, Picture
+from engines.geometry import shrink
 from engines.networks.parser import Parser
 from engines.parts import Part
 
@@ -54,8 +55,7 @@ def background_evidence(pixels: Picture, still: Array, detail: float, around: Ar
     `still` is the same crop of that, as RGBA, with `detail` times the picture's resolution.
     """
     if detail < 1:
-        coarse = cv2.resize(pixels, None, fx=detail, fy=detail, interpolation=cv2.INTER_AREA)
-        pixels = cv2.resize(coarse, pixels.shape[1::-1])
+        pixels = cv2.resize(shrink(pixels, detail), pixels.shape[1::-1])
     now, usual, seen = (
         pixels.astype(np.float32),
         still[..., :3].astype(np.float32),

@@ -34,7 +34,7 @@ def examples(
         heads[-1] *= 1.5 if size == MEDIUM else 1  # Another camera's.
         maps, embeddings = outputs(reference, "describe", [crops, heads])
         window = [np.roll(each, age, 0) for age in (0, 2, 1) for each in (maps, embeddings)]
-        background = np.insert(crops[:, ::2, ::-2], 3, 255, axis=3)
+        background = np.insert(crops[:, :, ::-1], 3, 255, axis=3)
         calls += [("describe", [crops, heads]), ("fuse", [*window, background]), ("label", [maps])]
     return calls
 

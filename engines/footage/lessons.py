@@ -12,7 +12,7 @@ from engines.arrays import Array, Box, Picture, Size
 from engines.footage.moments import Take
 from engines.footage.plate import grown, painted_out
 from engines.footage.stage import Stage, oval
-from engines.geometry import crop, enlarge, fit_area
+from engines.geometry import crop, enlarge, fit_area, halve_still
 from engines.training.allowed import BACKGROUND, MIRRORED, crop_allowed
 from engines.training.crops import Crops, halve, jitter
 from engines.training.cutouts import Cutout, pick
@@ -132,13 +132,11 @@ def _view(rng: Generator, take: Take, size: Size) -> tuple[Array, Array, Allowed
     )
     regions = enlarge(jitter(rng, box, 0.04) + path - path[-1])
     crops = np.stack([crop(*pair, size) for pair in zip(take.pictures, regions, strict=True)])
-    half = Size(size.height // 2, size.width // 2)
-    still = (
-        np.zeros((*half, 4), np.uint8)
+    background = halve_still(
+        np.zeros((*size, 4), np.uint8)
         if take.still is None
-        else crop(take.still, regions[-1], half)
+        else crop(take.still, regions[-1], size)
     )
-    background = (still * (still[..., 3:] == 255)).transpose(2, 0, 1)
     allowed = halve(rng, crop_allowed(take.own(number), regions[-1], size))
     if rng.random() < 0.3:
         return crops[:, :, ::-1], background[..., ::-1], MIRRORED[allowed[:, ::-1]]

@@ -1,5 +1,6 @@
 """The networks with their weights, cut into the four graphs that a back end runs."""
 
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from engines.networks import trained
@@ -42,7 +43,8 @@ class Fuse(nn.Module):
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         *features, rgba = inputs
-        still = rgba.permute(0, 3, 1, 2).to(features[0].dtype)
+        # Halved just as the crop is, or fine texture would differ between the two.
+        still = F.avg_pool2d(rgba.permute(0, 3, 1, 2).to(features[0].dtype), 2)
         # Where seen and unseen pixels were blended, the colour is neither's.
         logits, carried = self.window(*features, still * (still[:, 3:] - 254).relu())
         return logits, label(logits), carried

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from engines.arrays import Picture
+from engines.geometry import shrink
 
 LUMA = np.array([0.299, 0.587, 0.114])
 
@@ -28,7 +29,7 @@ def relight(rng: Generator, picture: Picture) -> Picture:
 
 def degrade(rng: Generator, picture: Picture, scale: float) -> Picture:
     """Shrink by `scale`, perhaps blur, add noise and compress, then enlarge again."""
-    small = cv2.resize(picture, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    small = shrink(picture, scale)
     if rng.random() < 0.3:
         small = cv2.GaussianBlur(small, (5, 5), rng.uniform(0.3, 1.1), sigmaY=rng.uniform(0.3, 0.8))
     elif rng.random() < 0.15:  # Someone walks across during the exposure.

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from engines.arrays import Array, Floats, Picture, Size
+from engines.geometry import shrink
 from engines.training.allowed import BACKGROUND
 from engines.training.crops import Crops, halve
 from engines.training.cutouts import is_clear, pick
@@ -137,8 +138,7 @@ class Motion:
             still = relight(rng, still)
         elif fault < 0.25:  # The person stood there, undetected, while it was learnt.
             still = cv2.addWeighted(current, (share := rng.random()), still, 1 - share, 0)
-        scale *= rng.uniform(0.5, 1)
-        still = cv2.resize(still, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+        still = shrink(still, scale * rng.uniform(0.5, 1))
         still = cv2.convertScaleAbs(still, alpha=rng.normal(1, 0.025), beta=abs(rng.normal(0, 1.5)))
         half = Size(size.height // 2, size.width // 2)
         seen = smooth_noise(rng, half, Size(3, 2), 1) > rng.choice([-9, 0, 9], p=[0.75, 0.15, 0.1])

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from engines.arrays import Picture, Size
+from engines.arrays import Picture
 from engines.backends import open_backend
 from engines.variants import Evidence, Pieces, Seen
 from engines.weights import Weights
@@ -45,7 +45,7 @@ def replay(video: Path, weights: Weights, pieces: Pieces) -> Iterator[tuple[Fram
         caches = {t: caches.get(t, deque(maxlen=RANGES.long)) for t in scene.windows.histories}
         for parse in parsed.parses:
             crop, cache = parse.crop, caches[parse.crop.person.track]
-            still = parsed.still.crop(crop.region, Size(*(side // 2 for side in crop.size)))
+            still = parsed.still.crop(crop.region, crop.size)
             earlier = [cache[-back] for back in crop.window or ()]
             evidence = pieces.gather(parse.pixels, still, cache, crop.window)
             people.append(Replayed(parse, evidence, earlier, still[:3].transpose(1, 2, 0)))
