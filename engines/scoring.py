@@ -7,7 +7,9 @@ from functools import lru_cache
 
 import cv2
 import numpy as np
+from scipy import sparse
 from scipy.optimize import linear_sum_assignment
+from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
 from engines.arrays import Array, Boxes, Floats, Labels, Picture
 from engines.geometry import iou
@@ -76,9 +78,11 @@ class TrackScore:
         if not self.together:
             return 0.0
         ours, theirs = (np.unique_inverse(ids)[1] for ids in zip(*self.together, strict=True))
-        frames = np.zeros((ours.max() + 1, theirs.max() + 1))
-        frames[ours, theirs] = list(self.together.values())
-        return float(2 * frames[linear_sum_assignment(frames, maximize=True)].sum() / self.boxes)
+        # The solver matches every row, so each has a column of its own, worth 1 like all else.
+        frames = sparse.coo_array((np.add(list(self.together.values()), 1), (ours, theirs)))
+        worth = sparse.hstack([frames, sparse.eye_array(frames.shape[0])], "csr")
+        rows, columns = min_weight_full_bipartite_matching(worth, maximize=True)
+        return float(2 * (worth[rows, columns] - 1).sum() / self.boxes)
 
 
 @dataclass

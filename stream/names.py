@@ -1,7 +1,8 @@
 """Users' names for things, as they appear in paths and topics."""
 
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from itertools import count
 from urllib.parse import quote
 
@@ -19,9 +20,10 @@ def distinct(names: Iterable[str]) -> list[str]:
     """Repeats become NAME-2, NAME-3 and so on, avoiding the other names in any letter case."""
     names = list(names)
     wanted, given = {name.casefold() for name in names}, dict[str, str]()
+    numbers = defaultdict[str, Iterator[int]](lambda: count(2))
     for name in names:
         if name.casefold() in given:
-            numbered = (f"{name}-{number}" for number in count(2))
+            numbered = (f"{name}-{number}" for number in numbers[name.casefold()])
             name = next(
                 n for n in numbered if n.casefold() not in wanted and n.casefold() not in given
             )

@@ -238,3 +238,29 @@ def test_cars_among_the_true_boxes_are_not_taken_for_people(tmp_path, door):
     (tmp_path / "gt.txt").write_text("1,1,2,2,9,20,1,1,1\n1,2,20,2,9,9,1,2,1")
     with pytest.raises(BadInput, match="several classes"):
         read(tmp_path)
+
+
+def test_a_legend_of_parts_with_a_person_and_a_stranger_still_means_its_parts(tmp_path):
+    (tmp_path / "classes.json").write_text(json.dumps([*NAMES, "person", "trolley"]))
+    assert (parts_of(Label(save(tmp_path / "a.png", IDS)).read(SIZE)) == IDS).all()
+
+
+@pytest.mark.parametrize("name", ["masks/door/000001.png", "Masks/door-000001.png"])
+def test_a_masks_folder_holds_silhouettes_however_it_is_laid_out(tmp_path, door, name):
+    save(tmp_path / name, (IDS > 5).astype(np.uint8))
+    assert set(read(tmp_path)["door", 1].flat) == {BACKGROUND, PERSON}
+
+
+def test_a_video_whose_name_ends_in_frame_gets_its_own_label(tmp_path, door):
+    shutil.copy(door, tmp_path / "door_frame.mp4")
+    save(tmp_path / "door_frame-000001.png", IDS)
+    save(tmp_path / "door-frame-000002.png", IDS)
+    assert read(tmp_path).keys() == {("door_frame", 1), ("door", 2)}
+
+
+def test_a_video_takes_only_one_file_of_tracks(tmp_path, door):
+    for name in ("door", "other"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "gt.txt").write_text("1,1,0,0,9,9")
+    with pytest.raises(BadInput, match="both fit"):
+        read(tmp_path)

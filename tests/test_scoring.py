@@ -1,8 +1,14 @@
 """Each measure of `svp eval`, on cases small enough to work out by hand."""
 
+from collections import Counter
+
 import cv2
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+from scipy.optimize import linear_sum_assignment
 
 from engines.scoring import Flicker, PartScore, TrackScore, end_point_error
 from engines.training.allowed import BACKGROUND, SHOE
@@ -34,8 +40,18 @@ def test_idf1_counts_a_swap_and_not_people_who_need_not_be_found(later, required
     assert score.idf1 == pytest.approx(idf1)
 
 
+@given(
+    arrays(int, array_shapes(min_dims=2, max_dims=2), elements=st.integers(0, 4), fill=st.nothing())
+)
+def test_idf1_takes_the_best_pairing_of_tracks(frames):
+    together = +Counter(dict(np.ndenumerate(frames)))
+    best = frames[linear_sum_assignment(frames, maximize=True)].sum()
+    assert TrackScore(together, 100).idf1 == pytest.approx(best / 50)
+
+
 def test_true_tracks_count_frames_from_one_and_excuse_the_hidden(tmp_path):
     rows = [
+        "3,4,0,0,9,9,1,1,1",
         "1,4,5,6,10,20,1,1,0.9",
         "1,5,0,0,9,9,1,1,0.4",
         "1,6,0,0,9,9,0,1,1",

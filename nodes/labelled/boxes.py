@@ -44,6 +44,7 @@ def _rows(path: Path, form: str) -> Floats:
 class Tracks:
     path: Path
     rows: Floats
+    """In the order of their frames, and stored by column so that those can be searched."""
 
     @classmethod
     def read(cls, path: Path) -> Tracks:
@@ -52,7 +53,7 @@ class Tracks:
             raise BadInput(f"{path} has no rows, or a frame below 1; number the frames from 1")
         if rows.shape[1] == 9 and len(np.unique(rows[rows[:, 6] != 0, 7])) > 1:
             raise BadInput(f"{path} has several classes in column 8; keep only the people's rows")
-        return cls(path, rows)
+        return cls(path, np.asfortranarray(rows[rows[:, 0].argsort(stable=True)]))
 
     @cached_property
     def are_numbered(self) -> bool:
@@ -61,7 +62,7 @@ class Tracks:
 
     def at(self, frame: int) -> TrueBoxes:
         """`frame` counts from 0, and the rows from 1."""
-        rows = self.rows[self.rows[:, 0] == frame + 1]
+        rows = self.rows[slice(*self.rows[:, 0].searchsorted([frame + 1.0, frame + 2.0]))]
         required = (rows[:, 6:7] != 0).all(1)
         if rows.shape[1] == 9:  # A negative visibility is unknown.
             required &= (rows[:, 8] >= 0.5) | (rows[:, 8] < 0)

@@ -5,11 +5,14 @@ import os
 import re
 import tempfile
 import zipfile
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +22,7 @@ from engines.training.allowed import ANYTHING, BACKGROUND
 from nodes.batches import grouped
 from nodes.labelled.boxes import Tracks, read_yolo
 from nodes.labelled.label import Label
+from nodes.labelled.legend import LABEL_FOLDERS
 from stream.errors import BadInput
 from stream.pictures import read_picture
 from stream.recording import probe
@@ -30,7 +34,6 @@ VIDEOS = re.compile(
 )
 PICTURES = re.compile(r"\.(png|jpe?g|webp|bmp|tiff?|gif)")
 PICTURE_FOLDERS = re.compile(r"(.*_)?images|JPEGImages", re.IGNORECASE)
-LABEL_FOLDERS = re.compile(r"labels|masks|SegmentationClass(Aug)?|.*_segmentations", re.IGNORECASE)
 MAX_UNPACKED_GB = 4
 SKIPPED_FOLDERS = re.compile(r"\..*|__MACOSX|SegmentationObject|ImageSets|frames|pose")
 FRAME_NAME = re.compile(r"(?:(?P<video>.+?)[-_. ])??(?:frame[-_ ]?)?(?P<frame>\d+)")
@@ -96,7 +99,7 @@ def _unpacked(path: Path, scratch: Path) -> Path:
                     f"{path} holds over {MAX_UNPACKED_GB} GB; unpack it, and give the folder"
                 )
             archive.extractall(scratch / path.stem)
-    except (OSError, RuntimeError, zipfile.BadZipFile) as error:
+    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise BadInput(f"cannot unpack {path}: {error}; export it again") from error
     return scratch / path.stem
 
@@ -132,12 +135,14 @@ def _kind(path: Path) -> str:
 def _nearest[T](path: Path, candidates: Iterable[T], where: Callable[[T], Path]) -> T | None:
     """The candidate that shares most of its folders with `path`, or else its split, such as val."""
 
-    def nearness(other: Path) -> tuple[int, bool]:
-        shared = Path(os.path.commonpath([path.absolute(), other.absolute()]))
-        return len(shared.parts), other.parent.name == path.parent.name
+    own = path.absolute().parts
 
-    ranked = [(nearness(where(each)), each) for each in candidates]
-    best = [each for depth, each in ranked if depth == max(depth for depth, _ in ranked)]
+    def nearness(each: T) -> tuple[int, bool]:
+        other = where(each).absolute().parts
+        return sum(takewhile(bool, map(eq, own, other, strict=False))), other[-2] == own[-2]
+
+    ranked = grouped(candidates, nearness)
+    best = ranked[max(ranked)] if ranked else []
     if len(best) > 1:
         raise BadInput(f"{path} fits both {where(best[0])} and {where(best[1])}; rename one")
     return best[0] if best else None
@@ -213,7 +218,12 @@ class _Finder:
         label, named = Label(path, self.silhouettes), FRAME_NAME.fullmatch(path.stem)
         photo = self._photo(path)
         alone = photo is None or path.stem.startswith("frame_")
-        if named and (clip := self._clip(path, named["video"], may_be_unnamed=alone)):
+        # A video's own name may end in "frame".
+        names = [named["video"]] if named else []
+        if named and named["video"]:
+            names.insert(0, path.stem[: named.start("frame") - 1])
+        clips = (self._clip(path, name, may_be_unnamed=alone) for name in names)
+        if named and (clip := next(filter(None, clips), None)):
             if (first := clip.labels.setdefault(int(named["frame"]), label)) is not label:
                 raise BadInput(f"{path} and {first.path} label the same frame; give only one")
         elif photo and photo.label:
@@ -240,6 +250,8 @@ class _Finder:
     def _add_tracks(self, path: Path) -> None:
         if not (clip := self._clip(path, None, may_be_unnamed=True)):
             raise BadInput(f"{path} has no video; put video.mp4 beside it")
+        if clip.tracks:
+            raise BadInput(f"{path} and {clip.tracks.path} both fit {clip.video}; give only one")
         clip.tracks = Tracks.read(path)
 
     def _check_clip(self, clip: Clip) -> None:

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 type Colour = tuple[int, ...]
 
+LABEL_FOLDERS = re.compile(r"labels|masks|SegmentationClass(Aug)?|.*_segmentations", re.IGNORECASE)
 WHITE = (255, 255, 255)
 ATR = (
     "background hat hair sunglasses upper-clothes skirt pants dress belt left-shoe right-shoe "
@@ -72,7 +73,9 @@ class Legend:
     @property
     def is_of_scene(self) -> bool:
         """People among cars and trees, as in COCO: all but `person` is background."""
-        return "person" in map(plain, self.ids) and not all(map(meaning, self.ids))
+        names = set(map(plain, self.ids))
+        has_parts = not names.isdisjoint(map(plain, set(NAMES) - {"background", "bag"}))
+        return "person" in names and not has_parts and not all(map(meaning, self.ids))
 
 
 OURS = Legend(
@@ -85,7 +88,8 @@ OURS = Legend(
 @cache
 def legend_of(folder: Path) -> Legend:
     """For the label pictures in `folder`, from a file near it or from the layout's own names."""
-    if folder.name == "masks":
+    names = filter(LABEL_FOLDERS.fullmatch, folder.absolute().parts[:-3:-1])
+    if next(names, "").casefold() == "masks":
         return Legend("a masks folder (0, 1 and 255)", ("background", "person"))
     for near in (folder, *folder.resolve().parents[:3]):
         for name, read in (("labelmap.txt", _from_cvat), ("classes.json", _from_list)):
