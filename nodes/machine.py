@@ -2,6 +2,7 @@
 
 import math
 import os
+import resource
 from pathlib import Path
 
 from platformdirs import user_cache_path, user_state_path
@@ -11,6 +12,8 @@ CORES_PER_WORKER = 4
 
 CAMERAS_PER_GPU_WORKER = 3
 """So many are known to fit, at 30 frames a second, into the one core that a Python process has."""
+
+OPEN_FILES = 65_536
 
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
 """A child's environment. Work is spread by frame, so no library may start a pool of its own."""
@@ -37,6 +40,12 @@ def gpu_worker_threads(cameras: int, gpus: int, *, live: bool) -> list[int]:
     room = max(cores() * 3 // 4 // gpus, 1)  # The rest is for decoders, supervisor and AdaptNet.
     workers = max(min(gpus * min(wanted, room), cameras), 1)
     return [1 if live else 2] * workers  # A file's second thread decodes.
+
+
+def allow_open_files() -> None:
+    """The usual soft limit of 1,024 is soon reached, with a socket for each camera and viewer."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
 
 
 def cache_folder() -> Path:

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from nodes.state import tracks
-from nodes.state.retention import prune_segments
+from nodes.state.segments import SegmentPruner
 from tests import rig
 from tests.faults_rig import Calendar, Disk
 from tests.sightings_rig import sighting, stored
@@ -156,7 +156,7 @@ def test_segments_that_cannot_be_removed_spare_no_others(tmp_path, monkeypatch, 
     linked.symlink_to(stuck)
     remove = shutil.rmtree
     monkeypatch.setattr(shutil, "rmtree", lambda f: f.rmdir() if f == stuck else remove(f))
-    prune_segments(tmp_path, math.inf, math.inf)
+    SegmentPruner(tmp_path).prune(math.inf, math.inf)
     assert sorted(tmp_path.glob("door/*")) == [linked, stuck]
     assert f"{stuck}: directory not empty" in caplog.text
 
@@ -175,7 +175,7 @@ def test_the_open_segment_is_kept_after_the_clock_has_stepped_back(tmp_path):
     names = [f"{year}-01-01T000000.000000Z" for year in (2001, 2002, 2998, 2999)]
     for name in names:
         (tmp_path / "door" / name).mkdir(parents=True)
-    prune_segments(tmp_path, 0, -1)
+    SegmentPruner(tmp_path).prune(0, -1)
     assert sorted(path.name for path in tmp_path.glob("door/*")) == names[1::2]
 
 

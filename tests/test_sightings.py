@@ -1,8 +1,10 @@
 import errno
+import io
 import json
 import os
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from types import SimpleNamespace
 
@@ -16,12 +18,13 @@ from nodes.events import outbox
 from nodes.events.event import Event
 from nodes.events.outbox import Outbox
 from nodes.sightings import database, keeper, outages, writer
-from nodes.sightings.database import FILE, connect, writing
+from nodes.sightings.database import ANOTHERS_TURN, FILE, connect, empty_journal, writing
 from nodes.sightings.keeper import Keeper
 from nodes.sightings.store import Store
 from nodes.sightings.writer import Changes, Row
 from nodes.state import retention
-from nodes.state.retention import DAY_SECONDS, Policy, Retention, prune_segments
+from nodes.state.retention import DAY_SECONDS, Policy, Retention
+from nodes.state.segments import SegmentPruner
 from stream.messages import CameraStatus, Finished, Thumbnail
 from stream.results import PartShare, Person, Result
 from tests import rig
@@ -169,6 +172,45 @@ def test_what_waits_is_bounded_and_the_latest(rounds):
             assert all(latest[row] == each for row, each in waiting.sightings.items())
 
 
+def test_an_outage_starts_with_the_last_result_and_not_when_it_is_noticed(tmp_path, clock):
+    with keeping(tmp_path) as kept:
+        kept.observe(frame(0))
+        wait(clock, 8)
+        kept.observe(CameraStatus(camera="door", up=False, problem="no answer"))
+        wait(clock, 7)
+        kept.observe(frame(15))
+    (outage,) = ask(tmp_path, since=at(0), until=at(15)).outages
+    assert (outage.time, outage.end_time) == (at(0), at(15))
+
+
+def test_a_deletion_counts_as_held_only_what_is(tmp_path):
+    store = stored(tmp_path, [sighting(track) for track in range(3)])
+    store.hold([1], "me")
+    outcome = store.delete([1, 2, 3], "me", confirm=lambda _: store.delete([2], "another"))
+    assert (outcome.deleted, outcome.held) == (1, 1)
+
+
+def test_a_journal_that_another_is_emptying_is_told_from_one_that_is_being_read(tmp_path):
+    def empty():
+        with connect(tmp_path) as db:
+            db.execute("PRAGMA busy_timeout = 60000")
+            while empty_journal(db):
+                pass
+
+    stored(tmp_path, [sighting(1)])
+    with ThreadPoolExecutor() as pool, connect(tmp_path) as db, connect(tmp_path) as reader:
+        db.executescript("PRAGMA busy_timeout = 0; UPDATE sightings SET held = 1")
+        reader.executescript("BEGIN; SELECT * FROM sightings")
+        assert empty_journal(db) > 0
+        pool.submit(empty)
+        wait_for(lambda: empty_journal(db) == ANOTHERS_TURN)
+
+
+def test_an_export_ends_once_nobody_wants_it(tmp_path):
+    store = stored(tmp_path, [sighting(track) for track in range(3)])
+    assert store.export([1, 2, 3], io.BytesIO(), "me", iter([True, False]).__next__) == 1
+
+
 def test_answers_say_when_a_camera_or_the_service_was_down(tmp_path, clock, monkeypatch):
     monkeypatch.setattr(outages, "LATE_SECONDS", 0)
     with keeping(tmp_path, cameras={"door": LIVE, "yard": LIVE}) as kept:
@@ -300,9 +342,9 @@ def test_segments_go_by_age_and_size_and_nothing_else_does(tmp_path):
         (folder / "results.jsonl").write_bytes(bytes(100_000))
         for path in (folder / "results.jsonl", folder):
             os.utime(path, (age, age))
-    prune_segments(tmp_path, 1.5, 1e9)
+    SegmentPruner(tmp_path).prune(1.5, 1e9)
     assert sorted(path.name for path in tmp_path.glob("door/*")) == [*names[1:], "notes"]
-    prune_segments(tmp_path, 0, 1)
+    SegmentPruner(tmp_path).prune(0, 1)
     assert sorted(path.name for path in tmp_path.glob("door/*")) == [names[2], "notes"]
 
 

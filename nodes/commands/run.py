@@ -28,7 +28,7 @@ from nodes.out import OUTPUTS, keep_inputs, prepare
 from nodes.outputs import Outputs
 from nodes.site import Site
 from nodes.state.folder import locked, write_whole
-from nodes.state.retention import SEGMENT_NAME
+from nodes.state.segments import SEGMENT_NAME
 from nodes.supervisor.cameras import Cameras
 from nodes.supervisor.display import Display
 from nodes.supervisor.gpus import Gpus, check_device
@@ -54,7 +54,7 @@ DRAIN_SECONDS = 10
 """How long a run of files waits for its receivers. It may have no state to keep their events in."""
 
 
-class Shown:
+class Showing:
     def __init__(self, display: Display, cameras: Cameras) -> None:
         self.display, self.cameras = display, cameras
 
@@ -67,6 +67,7 @@ class Shown:
 
 def run(options: Options) -> Summary:
     _check(options)
+    machine.allow_open_files()
     file = options.read()
     options, live = options.settled(file), file.is_live
     check_listen(options.listen, file.access)
@@ -94,7 +95,7 @@ def run(options: Options) -> Summary:
         outputs.attach(supervisor)
         if server:
             server.start(site, supervisor, outputs.events)
-        supervisor.observers.append(Shown(stack.enter_context(closing(Display(probes))), cameras))
+        supervisor.observers.append(Showing(stack.enter_context(closing(Display(probes))), cameras))
         supervisor.observers.append(stack.enter_context(closing(Notifier(supervisor))))
         actions = dict.fromkeys((signal.SIGINT, signal.SIGTERM), supervisor.stopping.set)
         if live or signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As under nohup.

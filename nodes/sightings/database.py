@@ -13,6 +13,7 @@ from stream.errors import BadInput, Failure
 
 FILE, FORMAT = "sightings.db", 1
 BUSY_SECONDS = 10
+ANOTHERS_TURN = -1
 
 TABLES = f"""
 PRAGMA auto_vacuum = FULL;
@@ -120,16 +121,18 @@ def identity(state: Path) -> int | None:
         return None
 
 
-def empty_journal(db: sqlite3.Connection) -> bool:
-    """The write-ahead log holds old pages, deleted ones too. False if a reader still needs it."""
-    return not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+def empty_journal(db: sqlite3.Connection) -> int:
+    """The write-ahead log holds old pages, deleted ones too. Returns how many a reader kept there."""
+    is_busy, pages, _ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+    return pages if is_busy else 0
 
 
 def scrub(db: sqlite3.Connection) -> None:
     """Write the file anew: `secure_delete` misses the copies that moving rows between pages leaves."""
     db.execute("VACUUM")
-    deadline = time.monotonic() + BUSY_SECONDS
-    while not empty_journal(db):  # It does not wait for another connection's checkpoint.
-        if time.monotonic() > deadline:
-            raise sqlite3.OperationalError("another program is reading it")
+    # SQLite waits for readers, but not for another connection's checkpoint, which then has the
+    # whole file to copy.
+    while (pages := empty_journal(db)) == ANOTHERS_TURN:
         time.sleep(0.1)
+    if pages:
+        raise sqlite3.OperationalError("another program is reading it")

@@ -10,7 +10,8 @@ from nodes.sightings.catalogue import ANY
 from nodes.sightings.outages import Span
 from nodes.sightings.visits import Visits
 from nodes.sightings.writer import ROUND_SECONDS, Changes, Writer
-from nodes.state.retention import Policy, Retention, prune_segments
+from nodes.state.retention import Policy, Retention
+from nodes.state.segments import SegmentPruner
 from stream.messages import CameraStatus, Finished, Message, Thumbnail
 from stream.results import Result
 
@@ -34,6 +35,8 @@ class Keeper:
         self.visits: dict[str, Visits] = {}
         self.watched: dict[str, Span] = {}
         self.down: dict[str, Span] = {}
+        self.shown_at: dict[str, float] = {}
+        """Each camera's last result. Its outage began then, however long it took to notice."""
         self.handed_at = 0.0
         self.configure(config)
         self.writer.start()
@@ -59,6 +62,7 @@ class Keeper:
                 if camera not in self.visits:
                     self.visits[camera] = Visits(camera, self.zones_of)
                 self.visits[camera].see(news)
+                self.shown_at[camera] = time.time()
                 self._end(self.down, camera)
             case Thumbnail(camera, track, jpeg) if camera in self.visits:
                 self.visits[camera].show(track, jpeg)
@@ -85,8 +89,9 @@ class Keeper:
     def _fall(self, camera: str, problem: str) -> None:
         if camera in self.visits:
             self.visits[camera].end_all()
+        since = self.shown_at.pop(camera, time.time())
         if camera in self.watched:
-            span = self.down.setdefault(camera, Span(camera, NOT_YET, time.time()))
+            span = self.down.setdefault(camera, Span(camera, NOT_YET, since))
             span.problem = problem or span.problem
 
     def _end(self, spans: dict[str, Span], camera: str) -> None:
@@ -103,10 +108,10 @@ class Keeper:
 
     def _prune(self, out: Path) -> None:
         """On a thread of its own, since a walk through weeks of label pictures is slow."""
-        writer = self.writer
+        writer, segments = self.writer, SegmentPruner(out)
         while not writer.stopping.wait(writer.sweep_seconds):
             if self.watched:  # A run over files leaves a service's segments alone.
-                prune_segments(out, writer.cutoff, writer.retention.policy.max_bytes)
+                segments.prune(writer.cutoff, writer.retention.policy.max_bytes)
 
 
 def _policy(config: Config) -> Policy | None:

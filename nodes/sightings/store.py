@@ -4,6 +4,7 @@ import json
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
+from itertools import batched, takewhile
 from pathlib import Path
 from typing import IO
 
@@ -69,7 +70,7 @@ class Store:
         """Keep them from retention and deletion or, with `held=False`, release them."""
         with connect(self.state) as db:
             ids = self._begin(db, "hold" if held else "release", selection, who)
-            for batch in _batches(ids):
+            for batch in batched(ids, BATCH, strict=False):
                 with writing(db):
                     for sighting in rows.load(db, batch):
                         db.execute(
@@ -78,11 +79,18 @@ class Store:
                         catalogue.file(db, replace(sighting, held=held))
         return len(ids)
 
-    def export(self, selection: Selection, file: IO[bytes], who: str) -> int:
-        """Write a ZIP archive of the sightings and their thumbnails."""
+    def export(
+        self,
+        selection: Selection,
+        file: IO[bytes],
+        who: str,
+        is_wanted: Callable[[], bool] = lambda: True,
+    ) -> int:
+        """Write a ZIP archive of the sightings and their thumbnails, for as long as it is wanted."""
         with connect(self.state) as db:
             ids = self._begin(db, "export", selection, who)
-            return formats.write_archive(file, _load(db, ids), lambda id: rows.thumbnail(db, id))
+            sightings = takewhile(lambda _: is_wanted(), _load(db, ids))
+            return formats.write_archive(file, sightings, lambda id: rows.thumbnail(db, id))
 
     def delete(
         self,
@@ -99,7 +107,7 @@ class Store:
             ids, deleted = self._begin(db, "delete", selection, who, confirm), 0
             # First, so that after a failure the same deletion still finds them.
             erase_tracks(self.state, [(s.camera, s.track) for s in _load(db, ids) if not s.held])
-            for batch in _batches(ids):
+            for batch in batched(ids, BATCH, strict=False):
                 with writing(db):
                     deleted += rows.remove(db, batch)
             try:
@@ -109,7 +117,7 @@ class Store:
                     f"deleted {counted(deleted)}, but traces may be left in {self.state / FILE}: "
                     f"{error}; check its disk and the temporary folder's, and delete again"
                 ) from error
-        return Deleted(deleted=deleted, held=len(ids) - deleted)
+            return Deleted(deleted=deleted, held=len(_select(db, ids)))
 
     def _begin(
         self,
@@ -136,12 +144,10 @@ def _select(db: sqlite3.Connection, selection: Selection) -> list[int]:
     return [id for (id,) in found]
 
 
-def _batches(ids: list[int]) -> Iterator[list[int]]:
-    return (ids[start : start + BATCH] for start in range(0, len(ids), BATCH))
-
-
 def _load(db: sqlite3.Connection, ids: list[int]) -> Iterator[Sighting]:
-    return (sighting for batch in _batches(ids) for sighting in rows.load(db, batch))
+    return (
+        sighting for batch in batched(ids, BATCH, strict=False) for sighting in rows.load(db, batch)
+    )
 
 
 def _names(db: sqlite3.Connection) -> dict[str, list[str]]:

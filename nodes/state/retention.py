@@ -1,12 +1,6 @@
 """How long things are kept, by a clock that a wrong date cannot hurry."""
 
-import logging
-import shutil
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import UTC, datetime
-from functools import lru_cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -14,11 +8,8 @@ from msgspec import Struct
 from nodes.state.folder import Stored
 from stream.errors import BadInput, cause_of
 
-log = logging.getLogger(__name__)
-
 DAY_SECONDS = 86_400
 MARK_SECONDS, STEP_SECONDS = 600, 60
-SEGMENT_NAME = "%Y-%m-%dT%H%M%S.%fZ"
 
 
 class Policy(Struct):
@@ -91,49 +82,3 @@ class Retention:
 
     def _add_mark(self) -> None:
         self.ledger.value.marks.append((self.running_seconds, time.time()))
-
-
-def prune_segments(out: Path, cutoff: float, max_bytes: float) -> None:
-    """Delete expired segments, and then the oldest until the rest fit. A camera's last may be open."""
-    closed, total, now = [], 0, datetime.now(UTC).strftime(SEGMENT_NAME)
-    for camera in out.glob("*/"):
-        segments = sorted(filter(_is_segment, camera.glob("*")))
-        # After the clock has stepped back, the open one is the last that is not in the future.
-        last = segments[-1:] + [folder for folder in segments if folder.name <= now][-1:]
-        for folder in segments:
-            with _going_on(folder):
-                written, size = _measure(folder) if folder in last else _measure_once(folder)
-                total += size
-                if folder not in last or written < cutoff:
-                    closed.append((written, size, folder))
-    for written, size, folder in sorted(closed):
-        if written < cutoff or total > max_bytes:
-            total -= size  # Even if it stays, newer ones shall not pay for that.
-            with _going_on(folder):
-                shutil.rmtree(folder)
-
-
-@contextmanager
-def _going_on(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        log.error("cannot apply retention to %s: %s", folder, cause_of(error))
-
-
-def _measure(folder: Path) -> tuple[float, int]:
-    """When it was last written, and the bytes of disk that it takes."""
-    stats = [file.lstat() for file in (folder, *folder.rglob("*"))]
-    return max(s.st_mtime for s in stats), sum(s.st_blocks * 512 for s in stats)
-
-
-# A closed segment never changes, and may hold an hour of label pictures.
-_measure_once = lru_cache(100_000)(_measure)
-
-
-def _is_segment(folder: Path) -> bool:
-    try:
-        datetime.strptime(folder.name, SEGMENT_NAME)
-    except ValueError:
-        return False
-    return folder.is_dir(follow_symlinks=False)

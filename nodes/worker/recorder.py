@@ -13,7 +13,7 @@ from engines.arrays import Picture, Size
 from engines.parts import PALETTE
 from nodes.out import OUTPUTS, clear_labels
 from nodes.paint import add_legend, label_map, overlay
-from nodes.state.retention import SEGMENT_NAME
+from nodes.state.segments import SEGMENT_NAME
 from stream.errors import Failure, cause_of
 from stream.pictures import write_labels
 from stream.results import Result

@@ -50,10 +50,12 @@ def search_sightings(service: Service, caller: Caller, query: Search) -> Answer 
 
 
 @routes.add("GET", "/api/sightings/export", "admin", media=("application/zip",))
-def export_sightings(service: Service, caller: Caller, query: Filters) -> web.Response:
+def export_sightings(
+    service: Service, request: web.Request, caller: Caller, query: Filters
+) -> web.Response:
     """All that match, with their thumbnails."""
     file = TemporaryFile(dir=service.store.state)  # noqa: SIM115 (the reply closes it)
-    service.store.export(query, file, caller.name)
+    service.store.export(query, file, caller.name, lambda: request.transport is not None)
     file.seek(0)
     return _download(file, "application/zip", "sightings.zip")
 
