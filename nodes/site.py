@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from operator import attrgetter
 from pathlib import Path
 
-from nodes.config.checks import Misplaced, loose_rules
+from nodes.config.checks import Misplaced, check_rules
 from nodes.config.edits import Edit, Fields, edits_between, fields_of, merge, put, with_fields
 from nodes.config.exposure import check_listen
 from nodes.config.model import Config
@@ -40,10 +40,15 @@ class Site:
         self.on_change: Callable[[Config], object] = lambda config: None
         self.on_reload: Callable[[Config], object] = lambda file: None
         """It may refuse the file."""
+        self.set_aside: list[Edit] = []
+        """A run without the file says nothing about the file, and so must keep the edits of it."""
         if file.is_live:
             self.config, kept = merge(file, self.edits.value)
-            if options.config:  # A start without the file says nothing about the file.
+            if options.config:
                 self._store(kept)
+            else:
+                overtaken = (edit for edit in self.edits.value if edit not in kept)
+                self.set_aside = [edit for edit in overtaken if not edit.is_addition]
 
     @property
     def needs_restart(self) -> list[str]:
@@ -61,7 +66,8 @@ class Site:
                 if camera.source.kind == "loop" and camera != self.file.cameras.get(name):
                     probe(Path(camera.source.location))
             self.on_reload(file)
-            self._adopt(*merge(file, self.edits.value))
+            config, kept = merge(file, self.edits.value)
+            self._adopt(config, kept if self.options.config else self.edits.value)
             self.file = file
         log.info("The configuration is reloaded")
         if self.needs_restart:
@@ -85,21 +91,23 @@ class Site:
             yield (fields := fields_of(self.config))
             try:
                 wanted = with_fields(self.config, fields)
-                for fault in loose_rules(wanted):
-                    raise fault
+                check_rules(wanted)
             except Misplaced as fault:
                 raise BadInput(str(fault)) from None
             edits = edits_between(self.file, self.config, wanted, self.edits.value)
             # Merging brings back a rule that was waiting for its zone.
             self._adopt(merge(self.file, edits)[0], edits)
 
-    def arm(self, rule: str, armed: bool) -> None:
+    def arm(self, orders: dict[str, bool]) -> None:
         with self.editing() as fields:
-            put(fields, ("rules", rule, "armed"), armed)
-        log.info("The rule %r is %s", rule, "armed" if armed else "disarmed")
+            for rule, armed in orders.items():
+                put(fields, ("rules", rule, "armed"), armed)
+        for rule, armed in orders.items():
+            log.info("The rule %r is %s", rule, "armed" if armed else "disarmed")
 
     def forget_edits(self) -> None:
         with self.turn:
+            self.set_aside = []
             self._adopt(self.file, [])
 
     def _adopt(self, config: Config, edits: list[Edit]) -> None:
@@ -112,6 +120,8 @@ class Site:
         self.config = config
 
     def _store(self, edits: list[Edit]) -> None:
+        if self.set_aside:
+            edits = list({edit.key: edit for edit in self.set_aside + edits}.values())
         before, self.edits.value = self.edits.value, edits
         try:
             if edits != before:

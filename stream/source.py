@@ -1,7 +1,7 @@
 """Where frames come from, and how to say so without giving away a password."""
 
-import os
 import re
+from pathlib import Path
 from typing import Literal
 from urllib.parse import quote, unquote
 
@@ -44,8 +44,7 @@ def may_be_secret(text: str) -> bool:
 
 
 def is_on_disk(text: str) -> bool:
-    """`Path.exists` raises at text that is too long to be a name, and quotes it."""
-    return os.path.exists(text)  # noqa: PTH110
+    return bool(text) and Path(text).exists()
 
 
 def parse_source(text: str, user: str | None = None, password: str | None = None) -> Source:

@@ -146,6 +146,10 @@ BOMB = "a: &a [1,1,1,1,1,1,1,1,1]\n" + "".join(
             CAMERA + "    pasword: hunter2",
             "line 4: cameras.door.pasword: unknown key; did you mean 'password'",
         ),
+        ("cameras:\n  a: {rtsp://me:hunter2@x/}", "line 2: cameras.a: put a space after"),
+        ("outputs:\n  mqtt: {host: x, password:hunter2}", "line 2: .* space after each colon"),
+        ("outputs:\n  mqtt: {host: x, password: a,hunter2}", "line 2: .* single quotes"),
+        ("outputs:\n  mqtt: {host: x, prot: }", "line 2: .* did you mean 'port'"),
         (CAMERA + "    pasword:", "line 4: cameras.door.pasword: unknown key"),
         (CAMERA + "    user: a\n    user: b", "line 5: cameras.door.user: it is given twice"),
         (CAMERA + "    password: {env: UNSET_}", "line 4: .* UNSET_ is not set"),
@@ -202,7 +206,7 @@ def test_edits_survive_a_restart_and_secrets_stay_references(start, tmp_path, mo
     site = start({"r": RULE}, door=DOOR)
     edit(site, "cameras", "door", "url", "rtsp://127.0.0.1:1/sub")
     edit(site, "cameras", "yard", {"url": URL})
-    site.arm("r", False)
+    site.arm({"r": False})
     stored = tmp_path / "edits.json"
     assert "hunter2" not in stored.read_text() and stored.stat().st_mode & 0o777 == 0o600
     monkeypatch.setenv("DOOR_PASSWORD", "new")
@@ -293,11 +297,34 @@ def test_a_camera_that_moves_into_the_file_keeps_what_the_file_leaves_out(start,
 
 
 def test_a_default_that_the_file_comes_to_write_wins(start):
-    start({"r": RULE}, door=DOOR).arm("r", False)
+    start({"r": RULE}, door=DOOR).arm({"r": False})
     site = start({"r": RULE | {"armed": True}}, door=DOOR)
     assert site.config.rules["r"].armed
-    site.arm("r", False)
+    site.arm({"r": False})
     assert not start({"r": RULE | {"armed": True}}, door=DOOR).config.rules["r"].armed
+
+
+@pytest.mark.parametrize(
+    "act", [Site.reload, lambda site: edit(site, "cameras", "door", "max_fps", 5)]
+)
+def test_a_run_without_the_file_keeps_the_edits_of_the_file(start, tmp_path, act):
+    cameras = {"door": DOOR | {"redact": "heads"}, "office": {"url": URL}}
+    edit(site := start(**cameras), "cameras", "door", "redact", "people")
+    edit(site, "cameras", "office", None)
+    options = Options(sources=[f"door={URL}"])
+    act(Site(options, options.read(), tmp_path))
+    running = start(**cameras).config.cameras
+    assert list(running) == ["door"] and running["door"].redact == "people"
+
+
+def test_an_edit_and_a_later_file_never_mix_into_a_third_rule(start):
+    door = DOOR | {"zones": {"z": SQUARE, "y": SQUARE}, "lines": {"gate": SQUARE[:2]}}
+    site = start({"r": RULE | {"wearing": {"upper": "red"}}}, door=door)
+    crossing = {"event": "cross", "place": "gate", "wearing": {"lower": "blue"}}
+    edit(site, "rules", "r", RULE | crossing)
+    later = RULE | {"place": "y", "wearing": {"upper": "orange"}}
+    site = start({"r": later}, door=door)
+    assert site.config.rules == site.file.rules
 
 
 def test_a_rule_that_was_left_out_returns_with_its_zone(start):

@@ -243,6 +243,9 @@ def test_a_zone_and_its_rule_are_made_and_deleted_by_keyboard_alone(page, servic
         9,
         False,
     ]
+    for is_armed in (True, False):  # As MQTT or another operator would.
+        send(service.port, "PUT", path("rules", rule, "armed"), is_armed, token=ADMIN)
+        expect(armed).to_be_checked(checked=is_armed)
     assert stored["not_wearing"]["upper"] == "orange" and stored["wearing"] is None
     assert stored["schedule"][0]["start"] == "18:00:00"
 

@@ -241,7 +241,7 @@ def test_home_assistant_finds_counts_events_and_a_switch_whatever_the_names(stag
     with broker.watched() as watcher:
         watcher.publish(Topics("svp").switch(NASTY), "ON", 1, retain=True).wait_for_publish()
         yard, orders = stage(**settings, rules={NASTY: {"event": "enter"}}), []
-        yard.events.on_arm = lambda *order: orders.append(order)
+        yard.events.on_arm = orders.append
         wait_for(lambda: watcher.held.get("svp/status") == "online")
         found = entities(watcher)
 
@@ -263,7 +263,7 @@ def test_home_assistant_finds_counts_events_and_a_switch_whatever_the_names(stag
 
         for payload in ("maybe", "OFF"):
             watcher.publish(found[f"{NASTY} armed"]["command_topic"], payload)
-        assert wait_for(lambda: orders) == [(NASTY, False)]
+        assert wait_for(lambda: orders) == [{NASTY: False}]
         yard.events.configure(config(**settings, rules={NASTY: {"event": "enter", "armed": False}}))
         yard.events.observe(CameraStatus(camera=NASTY, up=False))
         yard.events.tick()

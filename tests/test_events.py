@@ -364,6 +364,15 @@ def test_a_cooldown_lasts_through_a_restart(tmp_path, later_seconds, fires):
         assert bool(rules(yard.show(1, {2: IN}))) == fires
 
 
+def test_a_cooldown_goes_with_its_rule(tmp_path):
+    settings = {"rules": {"in": {"event": "enter", "cooldown_seconds": 100}}}
+    with closing((yard := Stage(tmp_path, **settings)).events):
+        assert rules(yard.show(1, {1: IN}))
+        yard.events.configure(config())
+    with closing((yard := Stage(tmp_path, yard.start, **settings)).events):
+        assert rules(yard.show(1, {2: IN}))
+
+
 def test_a_cooldown_of_format_1_holds(tmp_path):
     shutil.copy(rig.ROOT / "tests/stored/cooldowns-1.json", tmp_path / "cooldowns.json")
     yard = Stage(tmp_path, rules={"in": {"event": "enter", "cooldown_seconds": 100}})

@@ -3,11 +3,11 @@
 import difflib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
-from nodes.config.model import Config
+from nodes.config.model import Config, Rule
 
 type Key = tuple[str | int, ...]
 
@@ -51,36 +51,41 @@ def explain(error: ValidationError, model: Any) -> Misplaced:
     if first["type"] != "extra_forbidden":
         problem = first["msg"].removeprefix("Value error, ")
         return Misplaced(key, problem[0].lower() + problem[1:])
-    named = False
-    for step in key[:-1]:
-        if named or isinstance(step, int):
-            named = False
-        else:
-            annotation = model.model_fields[step].annotation
-            model, named = (
-                next(models_in(annotation)),
-                getattr(annotation, "__origin__", None) is dict,
-            )
-    return Misplaced(key, f"unknown key; {nearest(str(key[-1]), list(model.model_fields))}")
+    choices = list(_model_at(model, key[:-1]).model_fields)
+    return Misplaced(key, f"unknown key; {nearest(str(key[-1]), choices)}")
 
 
-def loose_rules(config: Config) -> Iterator[Misplaced]:
-    """A fault for each rule whose camera, zone or line does not exist."""
-    for name, rule in config.rules.items():
-        if (camera := config.cameras.get(rule.camera)) is None:
-            yield Misplaced(
-                ("rules", name, "camera"),
-                f"no such camera; {nearest(rule.camera, list(config.cameras))}",
-            )
-            continue
-        kind, places = (
-            ("line", list(camera.lines)) if rule.event == "cross" else ("zone", list(camera.zones))
+def _model_at(model: Any, key: Key) -> Any:
+    steps = (step for step in key if isinstance(step, str))
+    for step in steps:
+        annotation = model.model_fields[step].annotation
+        model = next(models_in(annotation))
+        if get_origin(annotation) is dict:
+            next(steps)  # The user's name for it.
+    return model
+
+
+def loose_rules(config: Config) -> list[str]:
+    """Those whose camera, zone or line does not exist."""
+    return [name for name, rule in config.rules.items() if rule.place not in _places(config, rule)]
+
+
+def check_rules(config: Config) -> None:
+    for name in loose_rules(config):
+        if (rule := config.rules[name]).camera not in config.cameras:
+            cure = nearest(rule.camera, list(config.cameras))
+            raise Misplaced(("rules", name, "camera"), f"no such camera; {cure}")
+        kind, cure = (
+            "line" if rule.event == "cross" else "zone",
+            nearest(rule.place, _places(config, rule)),
         )
-        if rule.place not in places:
-            yield Misplaced(
-                ("rules", name, "place"),
-                f"{rule.camera} has no such {kind}; {nearest(rule.place, places)}",
-            )
+        raise Misplaced(("rules", name, "place"), f"{rule.camera} has no such {kind}; {cure}")
+
+
+def _places(config: Config, rule: Rule) -> list[str]:
+    if (camera := config.cameras.get(rule.camera)) is None:
+        return []
+    return list(camera.lines if rule.event == "cross" else camera.zones)
 
 
 def validate(fields: Any, folder: Path | None = None) -> Config:

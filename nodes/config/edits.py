@@ -4,12 +4,14 @@ import hashlib
 import logging
 from collections.abc import Callable, Container, Iterator
 from copy import deepcopy
+from textwrap import shorten
 from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
 from pydantic import BaseModel, SecretStr
 
+from nodes.batches import grouped
 from nodes.config.checks import Misplaced, loose_rules, validate
 from nodes.config.model import Config
 from stream.names import distinct
@@ -22,6 +24,8 @@ type Fields = dict[str, Any]
 type Key = tuple[str, ...]
 
 EDITABLE, LOGIN = ("cameras", "rules"), ("user", "password")
+WHEREABOUTS = ("rules", "camera"), ("rules", "event"), ("rules", "place")
+"""These make sense only together."""
 NO_PLACES: Fields = {"zones": {}, "lines": {}}
 
 
@@ -33,6 +37,11 @@ class Edit(msgspec.Struct, frozen=True):
     """A digest of what the file said there. Once it says something else, the edit is void."""
     was_unwritten: bool = False
     """Then it is void too once the file writes the key's default."""
+
+    @property
+    def is_addition(self) -> bool:
+        """Of a whole camera or rule."""
+        return len(self.key) == 2 and self.value is not None
 
 
 def plain(model: BaseModel, **options: Any) -> Fields:
@@ -79,14 +88,18 @@ def merge(file: Config, edits: list[Edit]) -> tuple[Config, list[Edit]]:
         if _is_url(edit) and edit.replaces == _digest(fields, edit.key):
             move(fields["cameras"][edit.key[1]], edit.value)
     faults = {edit.key: "it changed in the file" for edit in edits if _is_void(edit, file, fields)}
+    moved = {key[:2] for key in faults if _setting(key) in WHEREABOUTS}
+    for key in (e.key for e in edits if e.key[:2] in moved and _setting(e.key) in WHEREABOUTS):
+        faults.setdefault(key, "the file has moved the rule")
     for key in _stranded_logins(edits, fields, faults):
         faults.setdefault(key, "it was for another server")
     # Removals go first, since a zone may have taken a line's name.
-    for edit in sorted(edits, key=lambda each: each.value is not None):
-        if edit.key not in faults and (fault := _apply(edit, fields)):
-            faults[edit.key] = fault
+    valid = sorted((e for e in edits if e.key not in faults), key=lambda e: e.value is not None)
+    for together in grouped(valid, lambda edit: edit.key[:2]).values():
+        if _apply(together, fields):
+            faults |= {edit.key: fault for edit in together if (fault := _apply([edit], fields))}
     for key, fault in faults.items():
-        log.warning("%s: %s; the API's edit is dropped", ".".join(key), fault)
+        log.warning("%s: %s; the API's edit gives way", ".".join(key), fault)
     return _runnable(with_fields(file, fields)), [e for e in edits if e.key not in faults]
 
 
@@ -108,8 +121,8 @@ def edits_between(file: Config, running: Config, wanted: Config, earlier: list[E
 
 def _parts(edit: Edit, file: Config) -> list[Edit]:
     """Once the file has a camera that the API added, each of its keys is an edit of its own."""
-    section, name, *inner = edit.key
-    if inner or edit.value is None or section != "cameras" or name not in file.cameras:
+    section, name = edit.key[:2]
+    if not edit.is_addition or section != "cameras" or name not in file.cameras:
         return [edit]
     bare = NO_PLACES | {"url": edit.value["url"]}
     return [
@@ -136,8 +149,13 @@ def _stranded_logins(edits: list[Edit], fields: Fields, void: Container[Key]) ->
     return [edit.key for edit in edits if edit.key[:2] in moved and edit.key[2] in LOGIN]
 
 
+def _setting(key: Key) -> Key:
+    """Without the name of its camera or rule."""
+    return key[:1] + key[2:]
+
+
 def _is_url(edit: Edit) -> bool:
-    return edit.key[::2] == ("cameras", "url")
+    return _setting(edit.key) == ("cameras", "url")
 
 
 def _is_elsewhere(url: str, other: str) -> bool:
@@ -150,16 +168,17 @@ def _is_written(key: Key, file: Config) -> bool:
     return len(key) == 3 and owner is not None and key[2] in owner.model_fields_set
 
 
-def _apply(edit: Edit, fields: Fields) -> str | None:
-    """Unless it clashes with the rest of its camera or rule, in which case this says how."""
-    section, name = edit.key[:2]
+def _apply(edits: list[Edit], fields: Fields) -> str | None:
+    """Of one camera or rule, unless they clash with the rest of it, in which case this says how."""
+    section, name = edits[0].key[:2]
     trial = {section: {name: deepcopy(fields[section][name])} if name in fields[section] else {}}
-    put(trial, edit.key, edit.value)
+    for edit in edits:
+        put(trial, edit.key, edit.value)
     try:
         validate(trial)
     except Misplaced as fault:
         return fault.problem
-    put(fields, edit.key, edit.value)
+    put(fields, (section, name), trial[section].get(name))
     return None
 
 
@@ -171,14 +190,17 @@ def _runnable(config: Config) -> Config:
             log.warning("cameras.%s: the file has that name in another case; it is left out", name)
             del cameras[name]
     config = config.model_copy(update={"cameras": cameras})
-    for loose in loose_rules(config):
-        log.warning("%s; the rule is left out", loose)
-        del rules[str(loose.key[1])]
+    if loose := loose_rules(config):
+        names = shorten(", ".join(loose), 300)
+        log.warning("Rules whose camera, zone or line is gone are left out: %s", names)
+    for name in loose:
+        del rules[name]
     return config.model_copy(update={"rules": rules})
 
 
 def _differences(old: Any, new: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:
-    if isinstance(old, dict) and isinstance(new, dict):
+    is_whole = len(key) == 3 and key[0] == "rules"  # Half of each of two outfits is neither.
+    if isinstance(old, dict) and isinstance(new, dict) and not is_whole:
         for name in old | new:
             yield from _differences(old.get(name), new.get(name), (*key, name))
     elif old != new:

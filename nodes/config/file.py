@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from nodes.config.checks import Key, Misplaced, loose_rules, validate
+from nodes.config.checks import Key, Misplaced, check_rules, validate
 from nodes.config.model import Config
 from stream.errors import BadInput, cause_of
 
@@ -20,8 +20,10 @@ class Document:
 
     def plain(self, node: yaml.Node, key: Key = ()) -> Any:
         self.lines.setdefault(key, node.start_mark.line + 1)
-        if len(key) > MAX_DEPTH or len(self.lines) > MAX_VALUES:
-            raise Misplaced(key[:2], f"more than {MAX_DEPTH} levels or {MAX_VALUES:,} values")
+        if len(key) > MAX_DEPTH:
+            raise Misplaced(key[:2], f"it is nested more than {MAX_DEPTH} levels deep")
+        if len(self.lines) > MAX_VALUES:
+            raise Misplaced((), f"it has over {MAX_VALUES:,} values; draw with fewer points")
         if isinstance(node, yaml.SequenceNode):
             return [self.plain(item, (*key, index)) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
@@ -41,6 +43,10 @@ class Document:
         for name, value in node.value:
             if not isinstance(name, yaml.ScalarNode):
                 raise Misplaced(key, "a key must be text")
+            if node.flow_style and _is_stray(name, value):
+                raise Misplaced(
+                    key, "put a space after each colon, and text with a comma in single quotes"
+                )
             inner = (*key, name.value)
             repeated, self.lines[inner] = inner in self.lines, name.start_mark.line + 1
             if repeated:
@@ -54,6 +60,12 @@ class Document:
         return self.lines.get(key) or (self.line_of(key[:-1]) if key else 1)
 
 
+def _is_stray(name: yaml.Node, value: yaml.Node) -> bool:
+    """Text in braces with no colon of its own is a key to YAML. It may well be part of a secret."""
+    start, end = name.end_mark, value.start_mark
+    return value.value == "" and ":" not in str(start.buffer)[start.pointer : end.pointer]
+
+
 def read_config(path: Path) -> Config:
     document = Document()
     try:
@@ -65,8 +77,7 @@ def read_config(path: Path) -> Config:
         if root is None or (fields := document.plain(root)) is None:
             raise BadInput(f"{path} is empty, as after a failed copy; write {{}} if you mean it")
         config = validate(fields, path.parent)
-        for fault in loose_rules(config):
-            raise fault
+        check_rules(config)
     except OSError as error:
         raise BadInput(f"cannot read {path}: {cause_of(error)}") from error
     except yaml.MarkedYAMLError as error:

@@ -2,13 +2,12 @@
 
 import logging
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 from nodes.config.model import Mqtt, Outputs, Webhook
 from nodes.events.courier import Courier, Receiver
 from nodes.events.event import Event
-from nodes.events.mqtt import Broker, Shown
+from nodes.events.mqtt import Arm, Broker, Shown
 from nodes.events.outbox import FILE, Outbox
 from nodes.events.webhook import Hook
 
@@ -24,7 +23,7 @@ def _receivers(outputs: Outputs) -> dict[str, Mqtt | Webhook]:
 
 
 class Delivery:
-    def __init__(self, state: Path, on_arm: Callable[[str, bool], object]) -> None:
+    def __init__(self, state: Path, on_arm: Arm) -> None:
         self.state, self.on_arm = state, on_arm
         self.outbox = Outbox(state / FILE)
         self.settings: dict[str, Mqtt | Webhook] = {}

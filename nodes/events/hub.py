@@ -2,14 +2,13 @@
 
 import logging
 from collections import defaultdict, deque
-from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 
 from nodes.config.model import Config, Rule
 from nodes.events.delivery import Delivery
 from nodes.events.event import Counts, Event, to_json
-from nodes.events.mqtt import Shown
+from nodes.events.mqtt import Arm, Shown
 from nodes.events.scene import Scene
 from nodes.state.folder import Stored
 from nodes.track import MEMORY_SECONDS
@@ -27,19 +26,23 @@ class Events:
 
     def __init__(self, config: Config, state: Path, feed: Feed | None) -> None:
         self.feed = feed
-        self.on_arm: Callable[[str, bool], object] = lambda rule, armed: None
+        self.on_arm: Arm = lambda orders: None
         """Called from another thread, when MQTT asks for a rule to be armed or disarmed."""
         self.scenes: dict[str, Scene] = {}
         self.latest: deque[Event] = deque(maxlen=RECENT_EVENTS)
         self.cooldowns = Stored(state / "cooldowns.json", dict[str, datetime], {})
         """When each rule that has one last went off."""
-        self.delivery = Delivery(state, lambda *order: self.on_arm(*order))
+        self.delivery = Delivery(state, lambda orders: self.on_arm(orders))
+        self.config = config
         self.configure(config)
         for name in filter(self._cools_in_real_time, self.cooldowns.value):
             alarm = self.scenes[config.rules[name].camera].alarms[name]
             alarm.before_restart = self.cooldowns.value[name]
 
     def configure(self, config: Config) -> None:
+        for name, rule in self.config.rules.items():
+            if name not in config.rules or config.rules[name].camera != rule.camera:
+                self.cooldowns.value.pop(name, None)
         self.config = config
         rules: defaultdict[str, dict[str, Rule]] = defaultdict(dict)
         for name, rule in config.rules.items():
@@ -84,7 +87,7 @@ class Events:
     def close(self) -> None:
         self.tick()
         self.delivery.close()
-        if self.cooldowns.value:
+        if self.cooldowns.value or self.cooldowns.path.exists():
             self.cooldowns.try_to_save()
 
     def _cools_in_real_time(self, name: str) -> bool:

@@ -28,6 +28,9 @@ KEEPALIVE_SECONDS = 15
 BATCH = 500
 """Retained topics that are brought up to date between two events."""
 
+type Arm = Callable[[dict[str, bool]], object]
+"""It is told which rules are to be armed, and which disarmed."""
+
 
 class Shown(NamedTuple):
     config: Config
@@ -92,9 +95,7 @@ class Connection:
 
 
 class Broker:
-    def __init__(
-        self, settings: Mqtt, shown: Shown, state: Path, on_arm: Callable[[str, bool], object]
-    ) -> None:
+    def __init__(self, settings: Mqtt, shown: Shown, state: Path, on_arm: Arm) -> None:
         self.settings, self.state, self.on_arm = settings, state, on_arm
         self.address = "{}:{}".format(*settings.address)
         self.label, self.topics = f"MQTT broker {self.address}", Topics(settings.prefix)
@@ -112,8 +113,9 @@ class Broker:
 
     def attend(self) -> None:
         connection = self._connect()
-        while command := connection.next_command():
-            self._obey(command)
+        # All at once, since each edit checks the whole configuration.
+        if commands := list(iter(connection.next_command, None)):
+            self._obey(commands)
         self._render()
         self._retain(connection, self.wanted, BATCH)
 
@@ -142,25 +144,30 @@ class Broker:
             self.ledger = self.ledger or Stored(self.state / "mqtt.json", dict[str, set[str]], {})
             self.held = dict.fromkeys(self.ledger.value.get(self.address, ()))
             # The same id ends a half-dead connection at once, before its will can say "offline".
-            client_id = digest(socket.gethostname(), str(self.state.resolve()))
+            client_id = digest(
+                socket.gethostname(), str(self.state.resolve()), self.settings.prefix
+            )
             self.connection = Connection(self.settings, self.topics, client_id)
         return self.connection
 
-    def _obey(self, command: MQTTMessage) -> None:
+    def _obey(self, commands: list[MQTTMessage]) -> None:
         """A retained command is an old one, and would undo every later change at each connection."""
-        if command.retain or not command.payload:
-            return
-        armed = {b"ON": True, b"OFF": False}.get(bytes(command.payload).strip().upper())
-        rules = (r for r in self.shown.config.rules if self.topics.switch(r) == command.topic)
-        if armed is None or (rule := next(rules, None)) is None:
-            log.warning(
-                "cannot arm or disarm by %r: send ON or OFF to a rule's topic", command.topic
-            )
-            return
+        rules, orders = {self.topics.switch(rule): rule for rule in self.shown.config.rules}, {}
+        for command in commands:
+            if command.retain or not command.payload:
+                continue
+            armed = {b"ON": True, b"OFF": False}.get(bytes(command.payload).strip().upper())
+            if armed is None or command.topic not in rules:
+                log.warning(
+                    "cannot arm or disarm by %r: send ON or OFF to a rule's topic", command.topic
+                )
+            else:
+                orders[rules[command.topic]] = armed
         try:
-            self.on_arm(rule, armed)
+            if orders:
+                self.on_arm(orders)
         except (BadInput, OSError) as error:
-            log.error("cannot arm or disarm the rule %r: %s", rule, error)
+            log.error("cannot arm or disarm %s: %s", ", ".join(map(repr, orders)), error)
 
     def _render(self) -> None:
         if (shown := self.shown) == self.rendered:

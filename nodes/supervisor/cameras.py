@@ -5,6 +5,7 @@ import time
 from collections import Counter, deque
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 from weakref import WeakSet
 
 from msgspec.structs import replace
@@ -63,6 +64,14 @@ class Slot:
     people: int = 0
     recent: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=100))
     """When each of the latest results was published, and its latency in seconds."""
+
+    @property
+    def state(self) -> Literal["starting", "up", "down", "ended"]:
+        if self.done:
+            return "ended"
+        if self.status.up:
+            return "up"
+        return "down" if self.status.problem else "starting"
 
     @property
     def fps(self) -> float:

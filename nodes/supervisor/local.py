@@ -74,7 +74,7 @@ class Subprocess:
         try:
             process = psutil.Process(self.process.pid)
             return Usage(sum(process.cpu_times()[:2]), process.memory_info().rss)
-        except psutil.Error:
+        except psutil.Error, OSError:
             return Usage()
 
     def ask_to_stop(self) -> None:

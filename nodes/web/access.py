@@ -82,7 +82,8 @@ def _signed(expiry: str, token: str) -> str:
 
 def _is_ours(authority: str, access: Access) -> bool:
     try:
-        host = URL.build(scheme="http", authority=authority).host or ""
-        return host in ("localhost", *map(str.lower, access.hosts)) or bool(ip_address(host))
+        url, ours = URL.build(scheme="http", authority=authority), map(str.lower, access.hosts)
+        is_named = not {url.host, url.raw_host}.isdisjoint(["localhost", *ours])
+        return is_named or bool(ip_address(url.host or ""))
     except ValueError:
         return False

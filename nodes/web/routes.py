@@ -17,6 +17,8 @@ from nodes.config.checks import explain, nearest
 from nodes.config.model import Role
 from stream.errors import BadInput
 
+BODY_SECONDS = 30
+
 threads = threading.BoundedSemaphore(64)
 
 
@@ -64,10 +66,12 @@ class Route:
         for name, adapter in self.inputs.items():
             try:
                 values[name] = (
-                    adapter.validate_json(await request.read())
+                    adapter.validate_json(await asyncio.wait_for(request.read(), BODY_SECONDS))
                     if name == "body"
                     else adapter.validate_python(texts[name])
                 )
+            except TimeoutError:
+                raise web.HTTPRequestTimeout(text="the body did not arrive") from None
             except ValidationError as error:
                 fault = explain(error, self.types[name])
                 raise BadInput(str(fault).replace("the top level", f"the {name}", 1)) from None

@@ -79,13 +79,7 @@ def _health(slot: Slot) -> Health:
     status = slot.status
     latencies = {"p50": slot.latency_seconds(0.5), "p95": slot.latency_seconds(0.95)}
     return Health(
-        state="ended"
-        if slot.done
-        else "up"
-        if status.up
-        else "down"
-        if status.problem
-        else "starting",
+        state=slot.state,
         problem=status.problem,
         fps=round(slot.fps, 1),
         latency_ms={rank: each and round(1000 * each, 1) for rank, each in latencies.items()},

@@ -49,7 +49,7 @@ def remove_rule(service: Service, rule: str) -> None:
 def arm_rule(service: Service, rule: str, body: StrictBool) -> None:
     """Arm or disarm a rule."""
     find(service.site.config.rules, rule, "rule")
-    service.site.arm(rule, body)
+    service.site.arm({rule: body})
 
 
 @routes.add("GET", "/api/events", "view")

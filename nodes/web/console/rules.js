@@ -34,12 +34,15 @@ export async function rulesPanel({ admin, status }, camera, settings) {
   const places = (event) => Object.keys(event === "cross" ? settings.lines : settings.zones);
   const events = EVENTS.filter(([event]) => places(event).length);
   const context = { admin, camera, events, places, colours: status.colours, refresh };
+  let shown;
 
   async function refresh() {
-    const rules = await get(route`rules`);
+    const rules = (await get(route`rules`)).filter((rule) => rule.camera === camera);
+    if (shown === JSON.stringify(rules)) return;
+    shown = JSON.stringify(rules);
     fill(
       list,
-      rules.filter((rule) => rule.camera === camera).map((rule) => row(rule, context)),
+      rules.map((rule) => row(rule, context)),
     );
   }
 
@@ -49,7 +52,7 @@ export async function rulesPanel({ admin, status }, camera, settings) {
   const advice = events.length
     ? "A rule raises a named event, such as for someone in a zone with no orange top."
     : "A rule needs a zone or a line.";
-  return panel("Rules", add, list, empty("No rules yet", advice));
+  return { node: panel("Rules", add, list, empty("No rules yet", advice)), refresh };
 }
 
 /** As it is now, since MQTT or another operator may have changed it under the page. */
@@ -57,7 +60,7 @@ const stored = async (name) => (await get(route`rules`)).find((each) => each.nam
 
 function row(rule, context) {
   const { name } = rule;
-  const arm = (armed) => send("PUT", route`rules/${name}/armed`, armed);
+  const arm = (armed) => send("PUT", route`rules/${name}/armed`, armed).then(context.refresh);
   const remove = () =>
     confirmed(
       `Delete ${name}?`,

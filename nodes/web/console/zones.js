@@ -44,11 +44,13 @@ export default async function zones(page) {
   ];
   const stage = el("div.tile.stage", new Previews(page.signal).frame(camera.name, reason, layer));
   let shapes = [];
+  let ruleList;
 
   async function load() {
     const { settings } = await get(route`cameras/${camera.name}`);
     shapes = shapesOf(settings);
-    fill(rules, await rulesPanel(page, camera.name, settings));
+    ruleList = await rulesPanel(page, camera.name, settings);
+    fill(rules, ruleList.node);
     browse();
   }
 
@@ -82,6 +84,7 @@ export default async function zones(page) {
     const { health } = await get(route`cameras/${camera.name}`);
     stage.dataset.state = health.state;
     fill(reason, trouble(health));
+    await ruleList?.refresh();
   });
   await load();
   return [heading("Zones", picker), el("div.split", stage, side, rules)];
