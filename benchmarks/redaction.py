@@ -44,7 +44,11 @@ def measure(clip, models):
         parsed = pipeline.one(scene, frame)
         for target, (redactor, covered, blurred) in tallies.items():
             cover = redactor.update(
-                parsed.glance, frame.size, parsed.parses, parsed.detections, frame.pts_seconds
+                parsed.glance,
+                parsed.raster.size,
+                parsed.parses,
+                parsed.detections,
+                frame.pts_seconds,
             )
             mask = cv2.resize(
                 cover.grid.view(np.uint8),

@@ -73,7 +73,7 @@ class Views:
             assert parsed.glance is not None
             self.cover = self.redactor.update(
                 parsed.glance,
-                Size(*frame.size),
+                parsed.raster.size,
                 parsed.parses,
                 parsed.detections,
                 frame.pts_seconds,
