@@ -8,7 +8,16 @@ from operator import attrgetter
 from pathlib import Path
 
 from nodes.config.checks import Misplaced, check_rules
-from nodes.config.edits import Edit, Fields, edits_between, fields_of, merge, put, with_fields
+from nodes.config.edits import (
+    Edit,
+    Fields,
+    edits_between,
+    fields_of,
+    merge,
+    outlasting,
+    put,
+    with_fields,
+)
 from nodes.config.exposure import check_listen
 from nodes.config.model import Config
 from nodes.config.options import Options
@@ -121,7 +130,9 @@ class Site:
 
     def _store(self, edits: list[Edit]) -> None:
         if self.set_aside:
-            edits = list({edit.key: edit for edit in self.set_aside + edits}.values())
+            new = [edit for edit in edits if edit not in self.edits.value]
+            self.set_aside = outlasting(self.set_aside, new)
+            edits = [edit for edit in self.set_aside if edit not in edits] + edits
         before, self.edits.value = self.edits.value, edits
         try:
             if edits != before:

@@ -3,6 +3,8 @@
 import math
 
 SAME_SECONDS, MAX_JUMP_SECONDS = 1e-4, 600
+FROZEN_SECONDS = 0.5
+"""Stamps that fall this far behind their frames had stood still, and will not catch up."""
 MAX_WAIT_SECONDS = 5
 CLOCK_DRIFT = 0.001
 """How much slower than ours a camera's clock may run without looking like lag."""
@@ -17,13 +19,12 @@ class MediaClock:
         """It starts at 0, or goes on from where an earlier clock left off."""
         self.step_seconds, self.seconds = 1 / 25, after_seconds
         self.last_stamp: float | None = None
-        self.repeats = 0
-        """Of that stamp. Each was given a step, in advance of the gap to the next."""
+        self.repeats, self.advance_seconds = 0, 0.0
+        """Each repeat of a stamp is given a step, in advance of the gap to the next one."""
 
     def restart(self, declared_fps: float | None, gap_seconds: float = 0) -> None:
         """A new connection, whose timestamps have nothing to do with the last one's."""
-        if declared_fps and 1 <= declared_fps <= 240:
-            self.step_seconds = 1 / declared_fps
+        self._learn(declared_fps or 0)
         if self.seconds is not None:
             self.seconds += max(gap_seconds - self.step_seconds, 0)
         self.last_stamp = None
@@ -31,13 +32,23 @@ class MediaClock:
     def tick(self, stamp: float | None, max_jump_seconds: float = MAX_JUMP_SECONDS) -> float:
         step = self.step_seconds
         gap = -math.inf if stamp is None or self.last_stamp is None else stamp - self.last_stamp
-        if SAME_SECONDS < gap < max_jump_seconds:
+        if abs(gap) <= SAME_SECONDS:
+            self.repeats, self.advance_seconds = self.repeats + 1, self.advance_seconds + step
+        elif 0 < gap < max_jump_seconds:
             pace = gap / (self.repeats + 1)
-            step = max(gap - self.repeats * step, pace / 2)
-            self.step_seconds = pace if pace <= 1 else self.step_seconds
-        self.last_stamp, self.repeats = stamp, self.repeats + 1 if abs(gap) <= SAME_SECONDS else 0
+            step = max(gap - self.advance_seconds, pace / 2)
+            owed = self.advance_seconds + step - gap
+            self.repeats, self.advance_seconds = 0, owed if owed < FROZEN_SECONDS else 0
+            self._learn(1 / pace)
+        else:
+            self.repeats, self.advance_seconds = 0, 0
+        self.last_stamp = stamp
         self.seconds = 0.0 if self.seconds is None else self.seconds + step
         return self.seconds
+
+    def _learn(self, fps: float) -> None:
+        if 1 <= fps <= 240:
+            self.step_seconds = 1 / fps
 
 
 class Lag:

@@ -41,6 +41,8 @@ REFUSED_RETRY_SECONDS = 60
 """Cameras lock an account after a few wrong passwords."""
 MAX_RTSP_LOGIN_BYTES = 127
 """FFmpeg cuts a longer one short, before it undoes the percent-encoding."""
+STRAY_BYTES = 32
+"""No picture is so small, but a server may end one with a line break."""
 NO_STREAM = "it gave no stream; check the URL's scheme, host, port and path"
 SNAPSHOT = "it gives one still picture; use the URL of the camera's video stream"
 NOT_TRUSTED = (
@@ -105,7 +107,7 @@ def connect(
 def _goes_on(container: InputContainer) -> bool:
     """Only a second picture tells bare Motion JPEG from a snapshot. Both are used up."""
     try:
-        return any(packet.size for packet in islice(container.demux(), 1, 2))
+        return any(packet.size > STRAY_BYTES for packet in islice(container.demux(), 1, 2))
     except av.FFmpegError, OSError:
         return False
 

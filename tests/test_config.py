@@ -327,6 +327,21 @@ def test_an_edit_and_a_later_file_never_mix_into_a_third_rule(start):
     assert site.config.rules == site.file.rules
 
 
+def test_a_rule_that_the_file_moves_to_another_camera_leaves_the_apis_place(start):
+    both = dict.fromkeys(("door", "yard"), DOOR | {"zones": {"z": SQUARE, "y": SQUARE}})
+    edit(start({"r": RULE}, **both), "rules", "r", "place", "y")
+    site = start({"r": RULE | {"camera": "yard"}}, **both)
+    assert site.config.rules == site.file.rules
+
+
+def test_a_run_without_the_file_takes_no_login_to_another_server(start, tmp_path):
+    moved = {"url": "rtsp://127.0.0.1:2/", "user": "me", "password": "pw"}
+    edit(start(door={"url": URL}), "cameras", "door", moved)
+    options = Options(sources=["door=rtsp://127.0.0.1:3/"])
+    edit(Site(options, options.read(), tmp_path), "cameras", "door", "url", URL + "/other")
+    assert "pw" not in start(door={"url": URL}).config.cameras["door"].source.location
+
+
 def test_a_rule_that_was_left_out_returns_with_its_zone(start):
     edit(start(door=DOOR), "cameras", "door", "zones", "z", None)
     site = start({"r": RULE}, door=DOOR)

@@ -15,7 +15,7 @@ from engines.parts import NAMES, PALETTE, Part
 from engines.training.allowed import ANYTHING, BACKGROUND, PERSON
 from nodes.labelled.folders import open_labelled
 from nodes.labelled.label import Label
-from nodes.labelled.legend import parts_of
+from nodes.labelled.legend import Legend, parts_of
 from nodes.teaching.suggestion import write_for_cvat
 from stream.errors import BadInput
 from stream.pictures import write_labels
@@ -249,6 +249,11 @@ def test_a_legend_of_parts_with_a_person_and_a_stranger_still_means_its_parts(tm
 def test_a_masks_folder_holds_silhouettes_however_it_is_laid_out(tmp_path, door, name):
     save(tmp_path / name, (IDS > 5).astype(np.uint8))
     assert set(read(tmp_path)["door", 1].flat) == {BACKGROUND, PERSON}
+
+
+@pytest.mark.parametrize(("name", "is_of_scene"), [("dress", True), ("arm", False)])
+def test_a_scene_may_have_a_garment_but_no_limb(name, is_of_scene):
+    assert Legend("", ("background", "person", "car", name)).is_of_scene == is_of_scene
 
 
 def test_a_video_whose_name_ends_in_frame_gets_its_own_label(tmp_path, door):

@@ -108,9 +108,10 @@ def test_after_a_knock_people_are_still_parsed_and_learning_starts_afresh(play, 
 @pytest.mark.parametrize("is_swapped", [False, True])
 def test_crops_are_sampled_only_if_their_head_still_serves(sampler, is_swapped):
     scene = sampler.scene
+    head = scene.heads["parser"]
+    scene.use_heads({"parser": head.copy()})
     *_, last = (Pipeline(scene.models).one(scene, f) for f in frames_of(rig.demo_pictures()[:6]))
-    if is_swapped:
-        scene.use_heads({"parser": scene.heads["parser"].copy()})
+    scene.use_heads({"parser": head * (1 + is_swapped)})
     assert bool(sampler.choose(last).crops) != is_swapped
 
 

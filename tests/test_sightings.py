@@ -18,7 +18,7 @@ from nodes.events import outbox
 from nodes.events.event import Event
 from nodes.events.outbox import Outbox
 from nodes.sightings import database, keeper, outages, writer
-from nodes.sightings.database import ANOTHERS_TURN, FILE, connect, empty_journal, writing
+from nodes.sightings.database import FILE, connect, empty_journal, writing
 from nodes.sightings.keeper import Keeper
 from nodes.sightings.store import Store
 from nodes.sightings.writer import Changes, Row
@@ -194,16 +194,16 @@ def test_a_journal_that_another_is_emptying_is_told_from_one_that_is_being_read(
     def empty():
         with connect(tmp_path) as db:
             db.execute("PRAGMA busy_timeout = 60000")
-            while empty_journal(db):
+            while empty_journal(db) != "emptied":
                 pass
 
     stored(tmp_path, [sighting(1)])
     with ThreadPoolExecutor() as pool, connect(tmp_path) as db, connect(tmp_path) as reader:
         db.executescript("PRAGMA busy_timeout = 0; UPDATE sightings SET held = 1")
         reader.executescript("BEGIN; SELECT * FROM sightings")
-        assert empty_journal(db) > 0
+        assert empty_journal(db) == "being read"
         pool.submit(empty)
-        wait_for(lambda: empty_journal(db) == ANOTHERS_TURN)
+        wait_for(lambda: empty_journal(db) == "being emptied")
 
 
 def test_an_export_ends_once_nobody_wants_it(tmp_path):

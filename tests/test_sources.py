@@ -137,7 +137,19 @@ def test_frames_that_share_a_stamp_do_not_hurry_media_time(fps, sharing):
     clock = MediaClock()
     clock.restart(25)
     times = [clock.tick(frame // sharing * sharing / fps) for frame in range(300)]
-    assert times[-1] - times[50] == pytest.approx(249 / fps)
+    # Until the stamp first changes, frames go at the declared rate.
+    assert times[-1] == pytest.approx(299 / fps, abs=0.2)
+
+
+@pytest.mark.parametrize(
+    "stamp_of",
+    [lambda n: round(n / 25, 1), lambda n: n // 50 / 25],
+    ids=["in tenths", "mostly frozen"],
+)
+def test_media_time_keeps_up_with_frames_whose_stamps_are_coarse(stamp_of):
+    clock = MediaClock()
+    *_, last = (clock.tick(stamp_of(frame)) for frame in range(1001))
+    assert last == pytest.approx(40, abs=1)
 
 
 def test_a_reader_has_time_to_spare_between_bursts_and_not_on_a_busy_machine():

@@ -71,15 +71,15 @@ def loose_rules(config: Config) -> list[str]:
 
 
 def check_rules(config: Config) -> None:
-    for name in loose_rules(config):
-        if (rule := config.rules[name]).camera not in config.cameras:
-            cure = nearest(rule.camera, list(config.cameras))
-            raise Misplaced(("rules", name, "camera"), f"no such camera; {cure}")
-        kind, cure = (
-            "line" if rule.event == "cross" else "zone",
-            nearest(rule.place, _places(config, rule)),
-        )
-        raise Misplaced(("rules", name, "place"), f"{rule.camera} has no such {kind}; {cure}")
+    if not (loose := loose_rules(config)):
+        return
+    key, rule = ("rules", loose[0]), config.rules[loose[0]]
+    if rule.camera not in config.cameras:
+        cure = nearest(rule.camera, list(config.cameras))
+        raise Misplaced((*key, "camera"), f"no such camera; {cure}")
+    kind = "line" if rule.event == "cross" else "zone"
+    cure = nearest(rule.place, _places(config, rule))
+    raise Misplaced((*key, "place"), f"{rule.camera} has no such {kind}; {cure}")
 
 
 def _places(config: Config, rule: Rule) -> list[str]:

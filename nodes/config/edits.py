@@ -119,6 +119,13 @@ def edits_between(file: Config, running: Config, wanted: Config, earlier: list[E
     ]
 
 
+def outlasting(earlier: list[Edit], new: list[Edit]) -> list[Edit]:
+    """Those that the new ones leave standing. A login goes with the URL that it was given for."""
+    gone = {edit.key for edit in new}
+    gone |= {(*edit.key[:2], name) for edit in new if _is_url(edit) for name in LOGIN}
+    return [edit for edit in earlier if edit.key not in gone]
+
+
 def _parts(edit: Edit, file: Config) -> list[Edit]:
     """Once the file has a camera that the API added, each of its keys is an edit of its own."""
     section, name = edit.key[:2]
@@ -201,8 +208,13 @@ def _runnable(config: Config) -> Config:
 def _differences(old: Any, new: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:
     is_whole = len(key) == 3 and key[0] == "rules"  # Half of each of two outfits is neither.
     if isinstance(old, dict) and isinstance(new, dict) and not is_whole:
+        tied = [name for name in old | new if _setting((*key, name)) in WHEREABOUTS]
+        has_moved = any(old.get(name) != new.get(name) for name in tied)
         for name in old | new:
-            yield from _differences(old.get(name), new.get(name), (*key, name))
+            if has_moved and name in tied:
+                yield (*key, name), new.get(name)
+            else:
+                yield from _differences(old.get(name), new.get(name), (*key, name))
     elif old != new:
         yield key, new
 

@@ -63,7 +63,8 @@ class Document:
 def _is_stray(name: yaml.Node, value: yaml.Node) -> bool:
     """Text in braces with no colon of its own is a key to YAML. It may well be part of a secret."""
     start, end = name.end_mark, value.start_mark
-    return value.value == "" and ":" not in str(start.buffer)[start.pointer : end.pointer]
+    is_alias, between = end.index < start.index, str(start.buffer)[start.pointer : end.pointer]
+    return value.value == "" and not is_alias and ":" not in between
 
 
 def read_config(path: Path) -> Config:

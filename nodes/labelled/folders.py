@@ -148,6 +148,12 @@ def _nearest[T](path: Path, candidates: Iterable[T], where: Callable[[T], Path])
     return best[0] if best else None
 
 
+def _video_names(label: re.Match[str]) -> list[str | None]:
+    """The likelier first, since a video's own name may end in "frame"."""
+    whole, _, number = label.string.rpartition("-")
+    return [whole, label["video"]] if label["video"] and number.isdigit() else [label["video"]]
+
+
 def _set_name(picture: Path) -> str:
     """`atr/val` for atr/val/images/1.webp."""
     folder = picture.resolve().parent
@@ -218,10 +224,7 @@ class _Finder:
         label, named = Label(path, self.silhouettes), FRAME_NAME.fullmatch(path.stem)
         photo = self._photo(path)
         alone = photo is None or path.stem.startswith("frame_")
-        # A video's own name may end in "frame".
-        names = [named["video"]] if named else []
-        if named and named["video"]:
-            names.insert(0, path.stem[: named.start("frame") - 1])
+        names = _video_names(named) if named else []
         clips = (self._clip(path, name, may_be_unnamed=alone) for name in names)
         if named and (clip := next(filter(None, clips), None)):
             if (first := clip.labels.setdefault(int(named["frame"]), label)) is not label:

@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 type Colour = tuple[int, ...]
 
 LABEL_FOLDERS = re.compile(r"labels|masks|SegmentationClass(Aug)?|.*_segmentations", re.IGNORECASE)
+BODY = FACE | bits(Part.HAIR) | ARM | LEG
 WHITE = (255, 255, 255)
 ATR = (
     "background hat hair sunglasses upper-clothes skirt pants dress belt left-shoe right-shoe "
@@ -73,9 +74,11 @@ class Legend:
     @property
     def is_of_scene(self) -> bool:
         """People among cars and trees, as in COCO: all but `person` is background."""
-        names = set(map(plain, self.ids))
-        has_parts = not names.isdisjoint(map(plain, set(NAMES) - {"background", "bag"}))
-        return "person" in names and not has_parts and not all(map(meaning, self.ids))
+        names, meanings = set(map(plain, self.ids)), list(map(meaning, self.ids))
+        has_parts = "upperclothes" in names or any(
+            each and each | BODY == BODY for each in meanings
+        )
+        return "person" in names and not has_parts and not all(meanings)
 
 
 OURS = Legend(

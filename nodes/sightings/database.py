@@ -8,12 +8,12 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Literal
 
 from stream.errors import BadInput, Failure
 
 FILE, FORMAT = "sightings.db", 1
 BUSY_SECONDS = 10
-ANOTHERS_TURN = -1
 
 TABLES = f"""
 PRAGMA auto_vacuum = FULL;
@@ -121,10 +121,12 @@ def identity(state: Path) -> int | None:
         return None
 
 
-def empty_journal(db: sqlite3.Connection) -> int:
-    """The write-ahead log holds old pages, deleted ones too. Returns how many a reader kept there."""
+def empty_journal(db: sqlite3.Connection) -> Literal["emptied", "being read", "being emptied"]:
+    """The write-ahead log holds old pages, deleted ones too."""
     is_busy, pages, _ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-    return pages if is_busy else 0
+    if not is_busy:
+        return "emptied"
+    return "being emptied" if pages < 0 else "being read"
 
 
 def scrub(db: sqlite3.Connection) -> None:
@@ -132,7 +134,7 @@ def scrub(db: sqlite3.Connection) -> None:
     db.execute("VACUUM")
     # SQLite waits for readers, but not for another connection's checkpoint, which then has the
     # whole file to copy.
-    while (pages := empty_journal(db)) == ANOTHERS_TURN:
+    while (journal := empty_journal(db)) == "being emptied":
         time.sleep(0.1)
-    if pages:
+    if journal == "being read":
         raise sqlite3.OperationalError("another program is reading it")

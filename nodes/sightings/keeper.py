@@ -89,7 +89,8 @@ class Keeper:
     def _fall(self, camera: str, problem: str) -> None:
         if camera in self.visits:
             self.visits[camera].end_all()
-        since = self.shown_at.pop(camera, time.time())
+        shown_at = self.shown_at.pop(camera, None)
+        since = shown_at if shown_at and problem else time.time()
         if camera in self.watched:
             span = self.down.setdefault(camera, Span(camera, NOT_YET, since))
             span.problem = problem or span.problem

@@ -64,6 +64,7 @@ class Camera(threading.Thread):
     def busy_since(self) -> float | None:
         if self.turns:
             return self.turns.busy_since
+        # A file may wait long behind other files, and is not stuck while they move.
         return self.delivering_since and max(self.delivering_since, self.cores.followed_at)
 
     def use_heads(self, heads: HeadSet) -> None:

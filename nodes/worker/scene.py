@@ -69,11 +69,17 @@ class Scene:
         self.detections = self.likely = NOBODY
         """The latest, and those of them that can carry a track on."""
         self.heads = models.heads
+        self.adapted: Mapping[str, Array] = {}
 
     def use_heads(self, heads: Mapping[str, Array]) -> None:
         """Flat, by network; one left out is the base head. The next `shot` takes them."""
-        placed = {network: self.models.backend.place(head) for network, head in heads.items()}
-        self.heads = {**self.models.heads, **placed}
+        placed = {
+            network: self.heads[network]  # So that a shot can tell whether its head still serves.
+            if np.array_equal(head, self.adapted.get(network, ()))
+            else self.models.backend.place(head)
+            for network, head in heads.items()
+        }
+        self.adapted, self.heads = heads, {**self.models.heads, **placed}
 
     def shot(self, frame: Frame) -> Shot:
         return Shot(self, frame, raster_of(frame.image), self.heads)
