@@ -9,7 +9,7 @@ from engines.footage.labelling import label_moments
 from engines.footage.lessons import Footage
 from engines.footage.moments import Moment
 from engines.footage.stage import Stage
-from engines.geometry import SMALL
+from engines.geometry import SMALL, iou
 from engines.parts import Part
 from engines.training.allowed import ANYTHING, BACKGROUND, PERSON, bits
 from engines.training.steps import CLIP_FRAMES
@@ -68,6 +68,19 @@ def test_other_frames_gain_the_feet_and_lose_the_post(stage):
     assert walker == pytest.approx((30, 30, 50, 90), abs=1)
     assert sitter == pytest.approx(SITTER, abs=1)
     assert (stage.worked_out[0].allowed[window(POST)] == BACKGROUND).all()
+
+
+@pytest.mark.parametrize("painted", [PERSON, ANYTHING], ids=["as a person", "white"])
+def test_someone_who_sits_unfound_is_never_taught_as_background(painted):
+    walkers = [(x, 30, x + 20, 90) for x in range(10, 170, 20)]
+    first, *rest = (moment([box, SITTER], [box]) for box in walkers)
+    truth = np.full(SCENE.shape[:2], BACKGROUND, np.uint16)
+    truth[window(walkers[0])], truth[window(SITTER)] = PERSON, painted
+    _, true, worked_out = label_moments([replace(first, truth=truth), *rest])
+    for take in true + worked_out:
+        assert (take.allowed[window(SITTER)] != BACKGROUND).all()
+        boxes = np.vstack([take.doubtful, *take.people.values()])
+        assert iou(np.array([SITTER]), boxes).max() > 0.6
 
 
 def test_what_moves_unfound_is_a_person_only_where_a_track_begins(stage):

@@ -18,13 +18,14 @@ from engines.geometry import areas, bounds, enlarge, intersections
 from engines.training.allowed import ANYTHING, BACKGROUND, PERSON
 from engines.training.stills import Allowed
 
-MIN_PIXELS, CLOSE_PIXELS = 40, 6
+MIN_PIXELS, CLOSE_PIXELS, RIM_PIXELS = 40, 6, 4
 REACH = 1.35
 """A pixel may belong to someone within this many times their box."""
 LEANING_TRUST = 0.5
 """One frame is a small sample of how its labeller draws."""
 MIN_MOVING = 0.2
 """Whatever is found with less than this share of its pixels unlike the plate is furniture."""
+MIN_FOUND = 0.25
 
 
 def _pieces(mask: Array) -> Iterator[Array]:
@@ -72,7 +73,15 @@ def true_take(moment: Moment, truth: Allowed) -> Take:
         owner = nearest[piece].max()
         is_limb = owners[grown(piece, 1)].any() and piece.sum() < 0.3 * np.sum(owners == owner)
         owners[piece] = owner if is_limb else number
-    return Take(pictures=moment.pictures, allowed=allowed, owners=owners, paths=moment.paths)
+    # What is left unlabelled may be someone, unless it is only a rim.
+    unlabelled = _pieces(grown(grown((truth == ANYTHING) & (owners == 0), -RIM_PIXELS), RIM_PIXELS))
+    return Take(
+        pictures=moment.pictures,
+        allowed=allowed,
+        owners=owners,
+        paths=moment.paths,
+        doubtful=np.reshape(list(map(bounds, unlabelled)), (-1, 4)),
+    )
 
 
 def _is_expected(box: Box, moment: Moment) -> bool:
@@ -112,6 +121,11 @@ def worked_out_take(moment: Moment, plate: Plate, leaning: float) -> Take:
             owners[piece & person], allowed[piece & person] = number, PERSON
         else:
             doubtful.append(bounds(piece))
+    # The plate has a hole for one who never moves. Being missed does not make them background.
+    for hole in _pieces(~plate.seen):
+        if np.mean(owners[hole] > 0) < MIN_FOUND:
+            allowed[hole & (owners == 0)] = ANYTHING
+            doubtful.append(bounds(hole))
     return Take(
         pictures=moment.pictures,
         allowed=allowed,

@@ -64,8 +64,7 @@ class Plate:
         """The median of what is not a person. Wherever a frame looks like the labelled one, the
         label says what that is: a post stays in though it is found, and one who never moves does not."""
         margin = len(labelled) // 60 + 1
-        person = truth & BACKGROUND == 0
-        near_person = grown(person, margin)
+        near_person = grown(truth != BACKGROUND, margin)
         people, count = label(near_person)
         layers, hidden = [labelled], [near_person]
         for moment in moments[:: len(moments) // MAX_FRAMES + 1]:
@@ -74,7 +73,8 @@ class Plate:
             if np.count_nonzero(~(alike | found | near_person)) < MOVED_SHARE * alike.size:
                 layers.append(moment.pictures[-1])
                 has_stayed = mean(1.0 * alike, people, np.arange(count + 1))[people] > STAYED_SHARE
-                hidden.append(near_person & has_stayed | found & (near_person | ~alike))
+                still_there, passing = near_person & has_stayed, found & (near_person | ~alike)
+                hidden.append(still_there | passing)
         shown = len(layers) - np.sum(hidden, 0)
         ranked = np.sort(np.where(np.array(hidden)[..., None], np.uint8(255), layers), 0)
         median = np.take_along_axis(ranked, (shown // 2)[None, ..., None], 0)[0]
