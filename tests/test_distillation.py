@@ -81,6 +81,28 @@ def test_distillation_moves_only_the_quick_trunk_and_goes_on_alike_after_a_kill(
     assert trained.parser(Weights(tmp_path)).quick
 
 
+def test_a_checkpoint_serves_only_the_run_that_made_it_and_repeats_its_dropout(
+    tmp_path, monkeypatch
+):
+    def run(seed, name="a.pt", dies_at=None):
+        torch.manual_seed(seed)
+        model = torch.nn.Sequential(torch.nn.Dropout(), torch.nn.Linear(8, 1))
+        draws = count()
+
+        def draw(rng):
+            if next(draws) == dies_at:
+                raise KeyboardInterrupt
+            return [(rng.random(8, "float32"),)]
+
+        schedule = fit.Schedule(steps=6, rate=0.1)
+        return fit.fit(model, draw, lambda x: model(x).square().sum(), schedule, tmp_path / name)
+
+    monkeypatch.setattr(fit, "CHECKPOINT_SECONDS", 0)
+    with pytest.raises(KeyboardInterrupt):
+        run(0, dies_at=3)
+    assert run(0, dies_at=4) == run(0, "b.pt") != run(1)
+
+
 def test_muon_moves_the_kernels_themselves():
     layers = torch.nn.Sequential(torch.nn.Conv2d(4, 8, 3, bias=False), torch.nn.Conv2d(8, 1, 1))
     fit._prepare(layers, SCHEDULE)

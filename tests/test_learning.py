@@ -69,7 +69,7 @@ def test_training_resumes_after_a_kill_and_gives_weights_that_run(suggested, tmp
     video, out = suggested
     command = ["train", video, out / "labels", "--out", tmp_path, "--length", "0.02"]
     with subprocess.Popen([rig.SVP, *command], stderr=subprocess.DEVNULL) as first:
-        rig.wait_for(lambda: list(tmp_path.glob(".svp-checkpoints/*/detector.pt")), 200)
+        rig.wait_for(lambda: list(tmp_path.glob(".svp-checkpoints/*/detector.*.pt")), 200)
         first.send_signal(signal.SIGKILL)
     done = rig.svp(*command)
     assert "Resuming" in done.stderr and "detector, step" not in done.stderr

@@ -11,9 +11,10 @@ from numpy.random import Generator
 from engines.arrays import Array, Box, Picture
 from engines.geometry import bounds
 from engines.parts import Part
-from engines.training.allowed import BACKGROUND, LEG, bits
+from engines.training.allowed import BACKGROUND, SHOE, bits
 from engines.training.stills import Allowed, Person, read_labels, read_picture
 
+HEAD = bits(Part.FACE, Part.HAIR)
 COCO_THINGS = range(2, 91)
 
 
@@ -66,8 +67,8 @@ def standing_people(people: list[Person]) -> list[Cutout]:
     cutouts = []
     for person in people:
         width, height = person.box[2:] - person.box[:2]
-        seen = np.bitwise_or.reduce(person.allowed, axis=None)
-        has_ends = seen & bits(Part.HAIR) and seen & (LEG | bits(Part.LEFT_SHOE, Part.RIGHT_SHOE))
+        own = [each for each in np.unique_values(person.allowed) if not each & BACKGROUND]
+        has_ends = any(each | HEAD == HEAD for each in own) and any(each & SHOE for each in own)
         if height > max(1.8 * width, 70) and person.box[3] < len(person.picture) - 2 and has_ends:
             mask = person.allowed & BACKGROUND == 0
             if is_clear(person.allowed) and mask.sum() > 0.35 * width * height:

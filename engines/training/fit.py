@@ -1,5 +1,6 @@
 """The training loop: seeded, and resumed from its last checkpoint after a kill."""
 
+import hashlib
 import io
 import logging
 import math
@@ -121,8 +122,10 @@ def fit(
 ) -> list[float]:
     """Minimise `loss` of the columns that `draw` gives, and return its value at each step.
 
-    Only the parameters that require a gradient change.
+    Only the parameters that require a gradient change. `checkpoint` gets a suffix for the schedule
+    and the starting weights, so that no other run goes on from it.
     """
+    name, checkpoint = checkpoint.stem, checkpoint.with_suffix(f".{_digest(model, schedule)}.pt")
     _prepare(model, schedule)
     optimisers = _optimisers(model, schedule)
     rates = [group["lr"] for each in optimisers.values() for group in each.param_groups]
@@ -130,14 +133,15 @@ def fit(
     if checkpoint.exists():
         saved = torch.load(checkpoint, DEVICE, weights_only=True)
         model.load_state_dict(saved["model"])
-        for name, optimiser in optimisers.items():
-            optimiser.load_state_dict(saved[name])
+        for kind, optimiser in optimisers.items():
+            optimiser.load_state_dict(saved[kind])
         losses = saved["losses"]
     groups = [group for each in optimisers.values() for group in each.param_groups]
     steps, due = range(len(losses), schedule.steps), time.monotonic() + CHECKPOINT_SECONDS
-    for columns in track(_batches(draw, steps), f"Training: {checkpoint.stem}", len(steps)):
+    for columns in track(_batches(draw, steps), f"Training: {name}", len(steps)):
         for group, rate in zip(groups, rates, strict=True):
             group["lr"] = rate * schedule.factor(len(losses))
+        torch.manual_seed(len(losses))  # For dropout, which must be the same after a kill.
         value = loss(*(column.to(DEVICE, non_blocking=True) for column in columns))
         model.zero_grad()
         value.backward()
@@ -146,13 +150,18 @@ def fit(
             optimiser.step()
         losses.append(value.item())
         if time.monotonic() > due or len(losses) == schedule.steps:
-            log.info("%s, step %d: loss %.4f", checkpoint.stem, len(losses), np.mean(losses[-100:]))
+            log.info("%s, step %d: loss %.4f", name, len(losses), np.mean(losses[-100:]))
             state = {"model": model.state_dict(), "losses": losses}
-            state |= {name: each.state_dict() for name, each in optimisers.items()}
+            state |= {kind: each.state_dict() for kind, each in optimisers.items()}
             _save(state, checkpoint)
             due = time.monotonic() + CHECKPOINT_SECONDS
     model.eval()
     return losses
+
+
+def _digest(model: nn.Module, schedule: Schedule) -> str:
+    weights = (each.cpu().numpy().tobytes() for each in model.state_dict().values())
+    return hashlib.sha256(b"".join([repr(schedule).encode(), *weights])).hexdigest()[:12]
 
 
 def _save(state: object, checkpoint: Path) -> None:

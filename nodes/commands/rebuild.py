@@ -32,7 +32,7 @@ def rebuild(data: Path, work: Path, *, length: float, overwrite: bool) -> Path:
             raise BadInput(
                 f"{folder} is missing; docs/weights.md lists the sets that a rebuild needs"
             )
-    prepare(work, [work / "weights/window.safetensors"], overwrite=overwrite)
+    prepare(work, [work / "curves.png"], overwrite=overwrite)
     torch.set_num_threads(machine.cores())
     if not (work / "boxes.json").exists():
         label_boxes(data, work)
