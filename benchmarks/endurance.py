@@ -43,7 +43,7 @@ def shots(clip):
             )
             yield cv2.resize(frame.picture, SIZE[::-1]), mask
         else:
-            yield frame.picture, np.zeros(frame.picture.shape[:2], np.uint8)
+            yield cv2.resize(frame.picture, SIZE[::-1]), np.zeros(SIZE, np.uint8)
 
 
 def looped(clip, count):

@@ -17,7 +17,7 @@ CORES_PER_MACHINE = 32
 VIDEO_MBIT, RESULT_KB, SIGHTING_KB = 0.5, 5.5, 3
 SIGHTINGS_A_DAY, DAYS_KEPT = 2000, 14
 SITE_GB, WORKER_GB, CAMERA_GB = 1.5, 0.9, 0.05
-SERIES_PER_CAMERA = 32
+SERIES_PER_CAMERA = 33
 
 
 def needs(cameras: int, fps: float, frame_ms: float) -> dict[str, float]:

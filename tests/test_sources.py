@@ -137,8 +137,7 @@ def test_frames_that_share_a_stamp_do_not_hurry_media_time(fps, sharing):
     clock = MediaClock()
     clock.restart(25)
     times = [clock.tick(frame // sharing * sharing / fps) for frame in range(300)]
-    # Until the stamp first changes, frames go at the declared rate.
-    assert times[-1] == pytest.approx(299 / fps, abs=0.2)
+    assert times[-1] == pytest.approx(299 / fps)
 
 
 @pytest.mark.parametrize(

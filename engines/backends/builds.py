@@ -25,7 +25,9 @@ def build_folder(
     name: str, weights: Weights, cache: Path, facts: Sequence[str], sources: Iterable[Path]
 ) -> Path:
     """Its name changes with the weights, the networks' code, torch, and `facts` and `sources`."""
-    code = sorted([*Path(__file__).parents[1].glob("networks/*.py"), *sources])
+    engines = Path(__file__).parents[1]
+    shapes = engines / "geometry.py", engines / "parts.py"
+    code = sorted([*engines.glob("networks/*.py"), *shapes, *sources])
     named = " ".join([weights.digest(), version("torch"), *facts]).encode()
     key = hashlib.sha256(b"".join([named, *map(Path.read_bytes, code)]))
     return cache / f"{name}-{key.hexdigest()[:16]}"

@@ -60,7 +60,8 @@ def arithmetic() -> Arithmetic:
 def built(weights: Weights, cache: Path) -> Path:
     """The folder of the checked build for these weights, made in a child process if need be."""
     facts = [version("openvino"), repr(arithmetic())]
-    folder = build_folder("openvino", weights, cache, facts, [Path(__file__).with_name("build.py")])
+    sources = Path(__file__), Path(__file__).with_name("build.py")
+    folder = build_folder("openvino", weights, cache, facts, sources)
     return make(folder, "engines.backends.build", weights)
 
 

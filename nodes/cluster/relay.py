@@ -59,14 +59,15 @@ class Relay:
                 self._await_place()
                 self._take_reports()
                 self.ending = f"ended on {self.host}"
-            except RayError as error:
-                if isinstance(error, RayActorError) and error.actor_init_failed:
+            except (RayError, msgspec.DecodeError) as error:
+                is_unloadable = isinstance(error, RayActorError) and error.actor_init_failed
+                if is_unloadable or isinstance(error, msgspec.DecodeError):
                     cure = (
                         "install the supervisor's release of svp-stream[cluster] on every machine"
                     )
                     self._pass_up(Refused(self.name, f"{self.name} cannot be loaded; {cure}"))
-                self.ending = f"was lost on {self.host}"
             finally:
+                self.ending = self.ending or f"was lost on {self.host}"
                 self.killed.wait()
                 if self.actor:
                     ray.kill(self.actor)

@@ -170,6 +170,8 @@ class Cameras:
         slot.done = slot.running is not None and not slot.running.source.is_live
         slot.worker, slot.running, slot.stopping, slot.people = None, None, False, 0
         self._show(slot, CameraStatus(camera=slot.name, up=False, problem=finished.error or ""))
+        if slot.done:
+            self.metrics.up.remove(slot.name)  # A file that has ended is not a camera that is down.
         if finished.error is None:
             self.tracks.release(slot.name)
             if slot.done and finished.stopped and not is_stopping:
