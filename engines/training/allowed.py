@@ -16,6 +16,7 @@ BACKGROUND = bits(Part.BACKGROUND)
 ANYTHING = bits(*Part)
 PERSON = ANYTHING & ~BACKGROUND
 LEFT, RIGHT = (bits(*side) for side in zip(*SIDED, strict=True))
+HEAD = bits(Part.FACE, Part.HAIR)
 ARM, LEG, SHOE = (bits(*pair) for pair in SIDED)
 
 _EVERY = np.arange(ANYTHING + 1, dtype=np.uint16)

@@ -10,11 +10,9 @@ from numpy.random import Generator
 
 from engines.arrays import Array, Box, Picture
 from engines.geometry import bounds
-from engines.parts import Part
-from engines.training.allowed import BACKGROUND, SHOE, bits
+from engines.training.allowed import BACKGROUND, HEAD, SHOE
 from engines.training.stills import Allowed, Person, read_labels, read_picture
 
-HEAD = bits(Part.FACE, Part.HAIR)
 COCO_THINGS = range(2, 91)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from engines.arrays import Array, Labels
 from engines.parts import NAMES, PALETTE, Part
 from engines.scoring import NOT_LABELLED
-from engines.training.allowed import ANYTHING, ARM, BACKGROUND, LEG, PERSON, SHOE, bits
+from engines.training.allowed import ANYTHING, ARM, BACKGROUND, HEAD, LEG, PERSON, SHOE, bits
 from engines.training.part_labels import BAG, CCP, DRESS, FACE, PANTS, PASCAL, UPPER
 from stream.errors import BadInput
 
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 type Colour = tuple[int, ...]
 
 LABEL_FOLDERS = re.compile(r"labels|masks|SegmentationClass(Aug)?|.*_segmentations", re.IGNORECASE)
-BODY = FACE | bits(Part.HAIR) | ARM | LEG
+BODY = HEAD | ARM | LEG
 WHITE = (255, 255, 255)
 ATR = (
     "background hat hair sunglasses upper-clothes skirt pants dress belt left-shoe right-shoe "

@@ -37,6 +37,8 @@ log = logging.getLogger(__name__)
 FILES_PER_THREAD = 2
 """More files at once would only take memory. The rest wait their turn."""
 
+CameraState = Literal["starting", "up", "down", "ended"]
+
 
 @dataclass
 class Slot:
@@ -66,7 +68,7 @@ class Slot:
     """When each of the latest results was published, and its latency in seconds."""
 
     @property
-    def state(self) -> Literal["starting", "up", "down", "ended"]:
+    def state(self) -> CameraState:
         if self.done:
             return "ended"
         if self.status.up:

@@ -2,14 +2,14 @@
 
 import re
 import threading
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from aiohttp import web
 from pydantic import AfterValidator, BaseModel, SecretStr, create_model
 
 from nodes.config.edits import move, plain, put
 from nodes.config.model import Camera, Name, Section, Settings
-from nodes.supervisor.cameras import Slot
+from nodes.supervisor.cameras import CameraState, Slot
 from nodes.web.access import identify
 from nodes.web.connection import Trial, try_source
 from nodes.web.previews import Viewer
@@ -57,7 +57,7 @@ CameraChange = create_model("CameraChange", __base__=Section, **_optional)
 
 
 class Health(BaseModel):
-    state: Literal["starting", "up", "down", "ended"]
+    state: CameraState
     problem: str
     fps: float
     latency_ms: dict[str, float | None]
