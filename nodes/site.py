@@ -54,7 +54,7 @@ class Site:
         if file.is_live:
             self.config, kept = merge(file, self.edits.value)
             if options.config:
-                self._store(kept)
+                self._store(kept, set_aside=[])
             else:
                 overtaken = (edit for edit in self.edits.value if edit not in kept)
                 self.set_aside = [edit for edit in overtaken if not edit.is_addition]
@@ -76,7 +76,7 @@ class Site:
                     probe(Path(camera.source.location))
             self.on_reload(file)
             config, kept = merge(file, self.edits.value)
-            self._adopt(config, kept if self.options.config else self.edits.value)
+            self._adopt(config, kept if self.options.config else self.edits.value, self.set_aside)
             self.file = file
         log.info("The configuration is reloaded")
         if self.needs_restart:
@@ -105,7 +105,7 @@ class Site:
                 raise BadInput(str(fault)) from None
             edits = edits_between(self.file, self.config, wanted, self.edits.value)
             # Merging brings back a rule that was waiting for its zone.
-            self._adopt(merge(self.file, edits)[0], edits)
+            self._adopt(merge(self.file, edits)[0], edits, self.set_aside)
 
     def arm(self, orders: dict[str, bool]) -> None:
         with self.editing() as fields:
@@ -116,27 +116,19 @@ class Site:
 
     def forget_edits(self) -> None:
         with self.turn:
-            self.set_aside = []
-            self._adopt(self.file, [])
+            self._adopt(self.file, [], set_aside=[])
 
-    def _adopt(self, config: Config, edits: list[Edit]) -> None:
+    def _adopt(self, config: Config, edits: list[Edit], set_aside: list[Edit]) -> None:
         if not self.first.is_live or config.files != self.config.files:
             raise BadInput("a file is read once, as it was set at the start; run svp again instead")
         for camera in config.cameras.keys() - self.config.cameras.keys():
             history_of(self.state, camera)  # A damaged one must refuse the change, not halt it.
-        self._store(edits)
+        self._store(edits, set_aside)
         self.on_change(config)
         self.config = config
 
-    def _store(self, edits: list[Edit]) -> None:
-        if self.set_aside:
-            new = [edit for edit in edits if edit not in self.edits.value]
-            self.set_aside = outlasting(self.set_aside, new)
-            edits = [edit for edit in self.set_aside if edit not in edits] + edits
-        before, self.edits.value = self.edits.value, edits
-        try:
-            if edits != before:
-                self.edits.save()
-        except OSError:
-            self.edits.value = before
-            raise
+    def _store(self, edits: list[Edit], set_aside: list[Edit]) -> None:
+        new = [edit for edit in edits if edit not in self.edits.value]
+        set_aside = outlasting(set_aside, new)
+        self.edits.change([edit for edit in set_aside if edit not in edits] + edits)
+        self.set_aside = set_aside

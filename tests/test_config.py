@@ -317,6 +317,22 @@ def test_a_run_without_the_file_keeps_the_edits_of_the_file(start, tmp_path, act
     assert list(running) == ["door"] and running["door"].redact == "people"
 
 
+@pytest.mark.parametrize(
+    "act", [Site.forget_edits, lambda site: edit(site, "cameras", "door", "redact", "heads")]
+)
+def test_a_change_that_cannot_be_saved_leaves_the_edits_of_the_file(start, tmp_path, act):
+    cameras = {"door": DOOR | {"redact": "heads"}}
+    edit(start(**cameras), "cameras", "door", "redact", "people")
+    options = Options(sources=[f"door={URL}"])
+    site = Site(options, options.read(), tmp_path)
+    (obstacle := tmp_path / ".edits.json.partial").mkdir()
+    with pytest.raises(OSError):
+        act(site)
+    obstacle.rmdir()
+    edit(site, "cameras", "door", "max_fps", 5)
+    assert start(**cameras).config.cameras["door"].redact == "people"
+
+
 def test_an_edit_and_a_later_file_never_mix_into_a_third_rule(start):
     door = DOOR | {"zones": {"z": SQUARE, "y": SQUARE}, "lines": {"gate": SQUARE[:2]}}
     site = start({"r": RULE | {"wearing": {"upper": "red"}}}, door=door)

@@ -94,7 +94,13 @@ class Stored[T]:
                 raise BadInput(f"cannot read {path}: {error}; restore it, or remove it") from error
 
     def save(self) -> None:
-        write_whole(self.path, msgspec.json.encode({"format": FORMAT, "value": self.value}))
+        self._write(self.value)
+
+    def change(self, value: T) -> None:
+        """If it cannot be saved, the old value stays."""
+        if value != self.value:
+            self._write(value)
+            self.value = value
 
     def try_to_save(self) -> bool:
         """For what must go on when the disk is full. A failure is logged."""
@@ -104,3 +110,6 @@ class Stored[T]:
             failed_writes.error("cannot write %s: %s", self.path, cause_of(error))
             return False
         return True
+
+    def _write(self, value: T) -> None:
+        write_whole(self.path, msgspec.json.encode({"format": FORMAT, "value": value}))
