@@ -6,7 +6,7 @@ import socket
 import ssl
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import aiohttp
 import pytest
@@ -16,6 +16,7 @@ from nodes.config.exposure import check_listen, check_publish
 from nodes.config.model import Access
 from nodes.config.options import Options
 from nodes.site import Site
+from nodes.web import listener
 from nodes.web.access import _signed
 from nodes.web.app import ROUTES
 from stream.bus import CurveKeys, Feed
@@ -43,6 +44,19 @@ def tokenless(tmp_path_factory):
 
 def log_in(web, role):
     return web("POST", "/api/session", {"token": TOKENS[role]}).headers["Set-Cookie"]
+
+
+def test_a_host_that_hoards_connections_loses_its_own(web, monkeypatch):
+    monkeypatch.setattr(listener, "MAX_CONNECTIONS", 4)
+    with ExitStack() as stack:
+        operator, *hoard = (
+            stack.enter_context(socket.create_connection(("127.0.0.1", web.port), 10, (host, 0)))
+            for host in ["127.0.0.1"] + 10 * ["127.0.0.2"]
+        )
+        assert [each.recv(1) for each in hoard[:7]] == 7 * [b""]
+        for each in (operator, *hoard[7:]):
+            each.sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
+            assert each.recv(12) == b"HTTP/1.0 200"
 
 
 def test_each_token_may_do_only_its_part(web):

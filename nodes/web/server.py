@@ -2,24 +2,20 @@
 
 import asyncio
 import logging
-import socket
 import ssl
 import threading
 
 from aiohttp import web
 
-from nodes.config.exposure import split_address
 from nodes.config.model import Config, Tls
 from nodes.events.hub import Events
 from nodes.site import Site
 from nodes.supervisor.loop import Supervisor
 from nodes.web.app import application
+from nodes.web.listener import Listener
 from stream.errors import BadInput
 
 log = logging.getLogger(__name__)
-
-SEND_BUFFER_BYTES = 256 << 10
-"""The kernel would hold megabytes, and a slow viewer's pictures would grow old in them."""
 
 # What aiohttp says of a malformed request quotes it, token and all.
 _unheard = logging.Logger("unheard", logging.CRITICAL)
@@ -31,7 +27,7 @@ class Server:
     def __init__(self, listen: str, tls: Tls | None) -> None:
         self.tls = self.renewed_tls = _tls_context(tls) if tls else None
         self.tls_files = tls
-        self.listener = _bind(listen)
+        self.listener = Listener(listen)
         host, port = listen.rpartition(":")[0], self.listener.getsockname()[1]
         self.url = f"{'https' if tls else 'http'}://{host}:{port}"
         self.runner: web.AppRunner | None = None
@@ -67,20 +63,6 @@ class Server:
         context instead would keep its certificate beside one with another kind of key."""
         if self.renewed_tls:
             connection.context = self.renewed_tls
-
-
-def _bind(listen: str) -> socket.socket:
-    host, port = split_address(listen)
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        cause = str(error.strerror).partition(" (")[0].lower()
-        raise BadInput(
-            f"cannot listen on {listen}: {cause}; choose another with --listen HOST:PORT"
-        ) from error
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER_BYTES)
-    return listener
 
 
 def _tls_context(tls: Tls) -> ssl.SSLContext:
