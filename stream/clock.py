@@ -97,6 +97,36 @@ class Pace:
         return self.origin + media_seconds - now
 
 
+class Backlog:
+    """How far behind one connection's reader is, and which packets it skips to catch up."""
+
+    def __init__(
+        self, limit_seconds: float, *, is_stamped: bool = True, is_paced: bool = False
+    ) -> None:
+        """A source that comes as fast as it is read `is_paced` by its reader."""
+        self.limit_seconds, self.is_stamped, self.is_paced = limit_seconds, is_stamped, is_paced
+        self.lag, self.pace, self.slack, self.seconds = Lag(), Pace(), Slack(), 0.0
+        self.is_skipping = self.was_key = False
+
+    def measure(self, arrived: float, media_seconds: float) -> None:
+        """Without stamps, it is at most as far behind as it has been without a rest."""
+        self.seconds = (
+            self.lag.measure(arrived, media_seconds) if self.is_stamped else self.slack.busy_seconds
+        )
+
+    def skips(self, *, is_key: bool) -> bool:
+        """It takes each video packet in order. Once it has skipped one, only a key frame will do."""
+        if self.seconds > self.limit_seconds and self.slack.is_spare:
+            self.lag, self.pace, self.seconds = Lag(), Pace(), 0
+        is_late = self.seconds > self.limit_seconds
+        if is_key:  # Motion JPEG has no other kind to skip.
+            self.is_skipping = is_late and self.was_key and not self.is_paced
+        else:
+            self.is_skipping |= is_late
+        self.was_key = is_key
+        return self.is_skipping
+
+
 class RateLimit:
     """Admits at most `per_second` moments a second, on average and evenly."""
 

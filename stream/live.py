@@ -10,12 +10,14 @@ from datetime import UTC, datetime
 
 import av
 
-from stream.clock import MAX_JUMP_SECONDS, Lag, MediaClock, Pace, RateLimit, Slack
+from stream.clock import MAX_JUMP_SECONDS, Backlog, Lag, MediaClock, RateLimit
 from stream.connecting import PATIENCE, Patience, connect, explain, retry_seconds
 from stream.decoder import Decoder, Packet
 from stream.errors import Failure
 from stream.frames import Frame
+from stream.image import Image
 from stream.messages import CameraStatus, Handover
+from stream.newest import Newest
 from stream.source import Source
 
 log = logging.getLogger(__name__)
@@ -64,12 +66,10 @@ class LiveReader:
         self.gpu, self.on_gpu, self.patience = gpu, False, patience
         self.name, self.source, self.number = name, source, handover.counted
         self.clock, self.limit = MediaClock(handover.after_seconds), RateLimit(max_fps)
-        self.lag, self.pace, self.slack, self.played = Lag(), Pace(), Slack(), Played()
+        self.newest, self.played, self.backlog = Newest(depth), Played(), Backlog(patience.lag)
         self.stopped, self.lock = threading.Event(), threading.Lock()
-        self.on_ready: Callable[[], object] | None = None
-        self.newest: deque[Frame] = deque(maxlen=depth)
         self.counts: Counter[str] = Counter()
-        self.up, self.problem, self.lag_seconds = False, "", 0.0
+        self.up, self.problem = False, ""
         self.last_frame_at = time.monotonic()
         self.is_taking_over = handover.was_up
         """From another reader, whose restart also costs the frames before the first key frame."""
@@ -91,19 +91,15 @@ class LiveReader:
     def stop(self) -> None:
         """A read in progress cannot be interrupted: its thread ends by the deadline."""
         self.stopped.set()
-        self._call_if_ready()
+        self.newest.close()
 
     def when_ready(self, call: Callable[[], object]) -> None:
         """Call it once, on any thread, as soon as there is a frame to take or this is stopped."""
-        self.on_ready = call
-        self._call_if_ready()
+        self.newest.when_ready(call)
 
     def take(self) -> list[Frame]:
         """The newest frames, oldest first."""
-        with self.lock:
-            frames = list(self.newest)
-            self.newest.clear()
-        return frames
+        return self.newest.take()
 
     def drop(self, frames: int) -> None:
         """That many were taken, and got no result."""
@@ -120,7 +116,7 @@ class LiveReader:
             camera=self.name,
             up=self.up and not self.stopped.is_set(),
             problem=self.problem,
-            lag_seconds=self.lag_seconds,
+            lag_seconds=self.backlog.seconds if self.up else 0,
             decoder="nvdec" if self.on_gpu else "software",
             reconnects=counts.pop("reconnects", 0),
             skipped=counts.pop("skipped", 0),
@@ -134,15 +130,15 @@ class LiveReader:
     def _go_down(self, problem: str) -> None:
         if problem != self.problem and not self.stopped.is_set():
             log.warning("%s (%s) is down: %s", self.name, self.source, problem)
-        self.up, self.problem, self.lag_seconds = False, problem, 0
+        self.up, self.problem = False, problem
 
     def _read(self, decoder: Decoder) -> None:
-        container, is_loop, is_first = decoder.container, self.source.kind == "loop", True
+        is_loop, form = self.source.kind == "loop", decoder.container.format.name
         # Motion JPEG over HTTP has no timestamps; FFmpeg makes some up at 25 a second.
-        is_stamped = is_loop or container.format.name not in ("mpjpeg", "mjpeg", "jpeg_pipe")
-        is_paced = self._is_paced(decoder)
-        delay = Lag()  # Unlike `self.lag`, it is never forgotten within a connection.
-        self._forget_lag()
+        is_stamped = is_loop or form not in ("mpjpeg", "mjpeg", "jpeg_pipe")
+        is_paced = is_loop or form == "hls" or bool(decoder.container.duration)
+        self.backlog = Backlog(self.patience.lag, is_stamped=is_stamped, is_paced=is_paced)
+        delay, is_first = Lag(), True  # Unlike the backlog's, it is never forgotten.
         for decoded, received in self._decode(decoder):
             decode_seconds = time.monotonic() - received
             if is_first:
@@ -154,38 +150,19 @@ class LiveReader:
             delay.measure(received, seconds)  # This frame may be the least delayed so far.
             arrived = received
             if is_paced:
-                self.stopped.wait(self.pace.wait_seconds(time.monotonic(), seconds))
+                self.stopped.wait(self.backlog.pace.wait_seconds(time.monotonic(), seconds))
                 # Else one slow decode, as a GPU's first is, would make all later frames look late.
                 arrived = time.monotonic()
                 received = arrived - decode_seconds
-            # Without stamps, it is at most as far behind as it has been without a rest.
-            self.lag_seconds = (
-                self.lag.measure(arrived, seconds) if is_stamped else self.slack.busy_seconds
-            )
+            self.backlog.measure(arrived, seconds)
             if self.limit.admits(seconds):
-                self._offer(
-                    Frame(
-                        number=self.number,
-                        pts_seconds=seconds,
-                        time=datetime.now(UTC),
-                        received=received,
-                        image=decoder.image(decoded),
-                        stage_seconds={"decode": decode_seconds},
-                    )
-                )
+                self._offer(decoder.image(decoded), seconds, received, decode_seconds)
             else:
                 self._count("skipped")
             self._note_frame(on_gpu=decoded.format.name == "cuda")
         if not is_loop or is_first:
             raise EOFError
         self.stopped.wait(self.clock.step_seconds)  # The next lap's first frame does not wait.
-
-    def _is_paced(self, decoder: Decoder) -> bool:
-        """Whether it comes as fast as it is read."""
-        container = decoder.container
-        return (
-            self.source.kind == "loop" or container.format.name == "hls" or bool(container.duration)
-        )
 
     def _decode(self, decoder: Decoder) -> Iterator[tuple[av.VideoFrame, float]]:
         has_shown, picture_due, before_key_frame = False, math.inf, self.is_taking_over
@@ -211,33 +188,20 @@ class LiveReader:
 
     def _packets(self, decoder: Decoder) -> Iterator[tuple[Packet, float, bool]]:
         """Each with its arrival, and whether to decode it: not sound, a repeat or a backlog."""
-        is_hls, is_paced = decoder.container.format.name == "hls", self._is_paced(decoder)
-        self.slack, asked, worked = Slack(), time.monotonic(), 0.0
-        is_skipping = was_key = False
+        is_hls, asked, worked = decoder.container.format.name == "hls", time.monotonic(), 0.0
         for packet in decoder.packets():
             received = time.monotonic()
             if self.stopped.is_set():
                 return
             if received - asked > self.patience.read:  # FFmpeg gave up, and flushed its parser.
                 raise TimeoutError
-            self.slack.note(received - asked, worked)
-            if is_video := decoder.owns(packet) and not (is_hls and self.played.has(packet)):
-                if self.lag_seconds > self.patience.lag and self.slack.is_spare:
-                    self._forget_lag()
-                is_late = self.lag_seconds > self.patience.lag
-                if packet.is_keyframe:  # Motion JPEG has no other kind to skip.
-                    is_skipping = is_late and was_key and not is_paced
-                else:
-                    is_skipping |= is_late
-                was_key = packet.is_keyframe
-                if is_skipping:
-                    self._lose("lag")
-            yield packet, received, is_video and not is_skipping
+            self.backlog.slack.note(received - asked, worked)
+            is_video = decoder.owns(packet) and not (is_hls and self.played.has(packet))
+            if is_skipped := is_video and self.backlog.skips(is_key=packet.is_keyframe):
+                self._lose("lag")
+            yield packet, received, is_video and not is_skipped
             asked = time.monotonic()
             worked = asked - received
-
-    def _forget_lag(self) -> None:
-        self.lag, self.pace, self.lag_seconds = Lag(), Pace(), 0
 
     def _lose(self, reason: str, frames: int = 1) -> None:
         self.number += frames
@@ -251,16 +215,14 @@ class LiveReader:
         self.up, self.problem, self.last_frame_at = True, "", time.monotonic()
         self.number, self.on_gpu = self.number + 1, on_gpu
 
-    def _offer(self, frame: Frame) -> None:
-        with self.lock:
-            if len(self.newest) == self.newest.maxlen:
-                self.counts["busy"] += 1
-            self.newest.append(frame)
-        self._call_if_ready()
-
-    def _call_if_ready(self) -> None:
-        with self.lock:
-            if not (self.on_ready and (self.newest or self.stopped.is_set())):
-                return
-            call, self.on_ready = self.on_ready, None
-        call()
+    def _offer(self, image: Image, seconds: float, received: float, decode_seconds: float) -> None:
+        frame = Frame(
+            number=self.number,
+            pts_seconds=seconds,
+            time=datetime.now(UTC),
+            received=received,
+            image=image,
+            stage_seconds={"decode": decode_seconds},
+        )
+        if self.newest.put(frame):
+            self._count("busy")

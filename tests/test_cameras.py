@@ -180,9 +180,9 @@ def wrong_timestamps_lose_no_frame(bench, kind):
 
 
 class Slow(Watched):
-    def _offer(self, frame):
+    def _offer(self, *frame):
         time.sleep(0.15)
-        super()._offer(frame)
+        super()._offer(*frame)
 
 
 @case("mpjpeg", "matroska")
