@@ -32,7 +32,10 @@ class Label:
                 f"{size.width}x{size.height}; save the label at its picture's size"
             )
         legend = legend_of(self.path.parent)
-        names = self._names(colours, legend, is_indexed=is_indexed)
+        if self.is_silhouette and (legend is OURS or not legend.colours):
+            names = _silhouette_names(colours)
+        else:
+            names = _class_names(colours, legend, is_indexed=is_indexed)
         table = np.zeros(max(colours) + 1, np.uint16)
         for index, name in names.items():
             if allowed := self._meaning(name, legend):
@@ -65,37 +68,6 @@ class Label:
         colours = {i: tuple(int(values[i]).to_bytes(3, "little")) for i in used.tolist()}
         return places, colours, picture.mode == "P"
 
-    def _names(
-        self, colours: dict[int, Colour], legend: Legend, *, is_indexed: bool
-    ) -> dict[int, str | None]:
-        """Colours come before indices, because editors renumber a palette when they save."""
-        greys = {index: colour[0] for index, colour in colours.items() if len(set(colour)) == 1}
-        is_grey = len(greys) == len(colours)
-        if self.is_silhouette and (legend is OURS or not legend.colours):
-            ids = set(greys.values()) - {0, NOT_LABELLED}
-            if is_grey and ids and max(ids) <= MAX_ID:
-                return {
-                    i: {0: "background", NOT_LABELLED: "void"}.get(g, "person")
-                    for i, g in greys.items()
-                }
-            least = 128 if is_grey else 1
-            return {i: "person" if max(c) >= least else "background" for i, c in colours.items()}
-        known = dict(legend.colours or OURS.colours)
-        by_colour = {index: known.get(colour) for index, colour in colours.items()}
-        if all(by_colour.values()) and (legend.colours or not is_grey):
-            return by_colour
-        by_id = dict(enumerate(legend.ids)) | {NOT_LABELLED: "void"}
-        if is_grey:
-            return {index: by_id.get(grey) for index, grey in greys.items()}
-        is_renumbered = any(
-            meaning(name) not in (BACKGROUND, ANYTHING, meaning(by_id.get(index, "")))
-            for index, name in by_colour.items()
-            if name
-        )
-        if is_indexed and not (legend.colours or is_renumbered):
-            return {index: by_id.get(index) for index in colours}
-        return by_colour
-
     def _meaning(self, name: str | None, legend: Legend) -> int | None:
         allowed = meaning(name or "")
         if name is None or allowed in (BACKGROUND, ANYTHING):
@@ -103,6 +75,43 @@ class Label:
         if legend.is_of_scene and name in legend.ids:
             return PERSON if allowed == PERSON else BACKGROUND
         return PERSON if self.is_silhouette else allowed
+
+
+def _greys(colours: dict[int, Colour]) -> dict[int, int]:
+    """Each index's grey, or nothing if any is a colour."""
+    is_grey = all(len(set(colour)) == 1 for colour in colours.values())
+    return {index: colour[0] for index, colour in colours.items() if is_grey}
+
+
+def _silhouette_names(colours: dict[int, Colour]) -> dict[int, str | None]:
+    greys = _greys(colours)
+    ids = set(greys.values()) - {0, NOT_LABELLED}
+    if ids and max(ids) <= MAX_ID:
+        special = {0: "background", NOT_LABELLED: "void"}
+        return {index: special.get(grey, "person") for index, grey in greys.items()}
+    least = 128 if greys else 1
+    return {i: "person" if max(c) >= least else "background" for i, c in colours.items()}
+
+
+def _class_names(
+    colours: dict[int, Colour], legend: Legend, *, is_indexed: bool
+) -> dict[int, str | None]:
+    """Colours come before indices, because editors renumber a palette when they save."""
+    known, greys = dict(legend.colours or OURS.colours), _greys(colours)
+    by_colour = {index: known.get(colour) for index, colour in colours.items()}
+    if all(by_colour.values()) and (legend.colours or not greys):
+        return by_colour
+    by_id = dict(enumerate(legend.ids)) | {NOT_LABELLED: "void"}
+    if greys:
+        return {index: by_id.get(grey) for index, grey in greys.items()}
+    is_renumbered = any(
+        meaning(name) not in (BACKGROUND, ANYTHING, meaning(by_id.get(index, "")))
+        for index, name in by_colour.items()
+        if name
+    )
+    if is_indexed and not (legend.colours or is_renumbered):
+        return {index: by_id.get(index) for index in colours}
+    return by_colour
 
 
 def _unknown(name: str | None, colour: Colour, legend: Legend) -> str:
