@@ -63,6 +63,12 @@ def bounds(mask: Array) -> Box:
     return np.array([left, top, left + width, top + height], np.float32)
 
 
+def pixels_of(box: Box) -> tuple[slice, slice]:
+    """The index of a box's pixels in a picture, which it may overhang."""
+    left, top, right, bottom = box.clip(0).round().astype(int).tolist()
+    return np.s_[top:bottom, left:right]
+
+
 def crop_to_picture(region: Box, size: Size) -> Floats:
     """The 2x3 map from the pixel indices of a crop of `region` to those of its picture."""
     left, top, right, bottom = region.tolist()

@@ -8,7 +8,7 @@ import numpy as np
 
 from engines.arrays import Array, Box, Boxes, Picture, Raster, Size
 from engines.backends.host import cut
-from engines.geometry import enlarge, halve_still, scaled_size
+from engines.geometry import enlarge, halve_still, pixels_of, scaled_size
 
 MAX_PIXELS = 512 * 384
 STEP_SECONDS, RESTING_STEP_SECONDS = 0.49, 2.0
@@ -55,9 +55,8 @@ class Background:
         """`view` is a picture of `size` at its `view_size`."""
         small, epoch = cv2.cvtColor(view, cv2.COLOR_RGB2RGBA), self.still.epoch
         free = np.ones(small.shape[:2], np.uint8)
-        boxes = enlarge(people, MARGIN) * (len(view) / size.height)
-        for left, top, right, bottom in boxes.clip(0).round().astype(int).tolist():
-            free[top:bottom, left:right] = 0
+        for box in enlarge(people, MARGIN) * (len(view) / size.height):
+            free[pixels_of(box)] = 0
         if size != self.still.raster.size or self._has_changed(small, free):
             self.mean, self.unseen = np.zeros(small.shape, np.float32), np.ones_like(free)
             self.updates, epoch = 0, epoch + 1

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from engines.arrays import Array, Box, Labels, Picture, Size
-from engines.geometry import crop_to_picture
+from engines.geometry import crop_to_picture, pixels_of
 from engines.parts import NAMES, PALETTE
 from stream.results import Person, decode_mask
 
@@ -23,7 +23,7 @@ def paste(masks: Iterable[tuple[Labels, Box]], size: Size, *, smooth: bool = Tru
     """One label map from masks and their regions. Whoever stands lower is nearer, and in front."""
     canvas = np.zeros(size, np.uint8)
     for mask, region in sorted(masks, key=lambda each: each[1][3]):
-        left, top, right, bottom = _within(region, size)
+        left, top, right, bottom = region.round().clip(0, size.limits).astype(int).tolist()
         if right > left and bottom > top:
             to_window = crop_to_picture(region - (left, top, left, top), Size(*mask.shape))
             stretch = partial(
@@ -49,9 +49,7 @@ def overlay(picture: Picture, people: list[Person], scale: float = 1) -> Picture
     masks = [(_shown_mask(person), np.array(person.mask_box) * scale) for person in people]
     labels = paste(masks, Size(*picture.shape[:2]))
     for _, region in masks:
-        left, top, right, bottom = _within(region, Size(*labels.shape))
-        if right > left and bottom > top:
-            window = np.s_[top:bottom, left:right]
+        if labels[window := pixels_of(region)].size:
             colours = cv2.LUT(cv2.cvtColor(labels[window], cv2.COLOR_GRAY2RGB), COLOURS)
             tinted = cv2.addWeighted(colours, OPACITY, picture[window], 1 - OPACITY, 0)
             cv2.copyTo(tinted, labels[window], shown[window])
@@ -87,10 +85,6 @@ def _spread(mask: Labels) -> Labels:
 
 def _opacity(mask: Labels) -> Array:
     return cv2.GaussianBlur(cv2.threshold(mask, 0, 255, cv2.THRESH_BINARY)[1], (5, 5), 1)
-
-
-def _within(region: Box, size: Size) -> list[int]:
-    return region.round().clip(0, size.limits).astype(int).tolist()
 
 
 def _shown_mask(person: Person) -> Labels:

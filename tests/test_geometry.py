@@ -8,7 +8,17 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from engines.arrays import Size
-from engines.geometry import MEDIUM, OUTSIDE, STRIDE, bounds, crop, enlarge, fit_area, iou
+from engines.geometry import (
+    MEDIUM,
+    OUTSIDE,
+    STRIDE,
+    bounds,
+    crop,
+    enlarge,
+    fit_area,
+    iou,
+    pixels_of,
+)
 from engines.networks.labels import label
 from engines.networks.window import confidence, warp
 from engines.scoring import BoxScore, PartScore
@@ -18,6 +28,15 @@ from stream.results import decode_mask, encode_mask
 boxes = st.tuples(
     st.integers(0, 150), st.integers(0, 100), st.integers(8, 90), st.integers(16, 130)
 ).map(lambda b: np.array([b[0], b[1], b[0] + b[2], b[1] + b[3]], float))
+
+
+@given(boxes, st.integers(-300, 300))
+def test_a_box_indexes_only_its_own_pixels_however_it_overhangs(box, shift):
+    box, (rows, columns) = box + shift, np.indices((240, 250))
+    indexed = np.zeros((240, 250), bool)
+    indexed[pixels_of(box)] = True
+    inside = (box[0] <= columns) & (columns < box[2]) & (box[1] <= rows) & (rows < box[3])
+    assert (indexed == inside).all()
 
 
 @given(boxes)

@@ -14,7 +14,7 @@ from scipy.ndimage import binary_fill_holes, distance_transform_edt
 from engines.arrays import Array, Box
 from engines.footage.moments import Moment, Take
 from engines.footage.plate import ALIKE_LEVELS, Plate, distance, grown
-from engines.geometry import areas, bounds, enlarge, intersections
+from engines.geometry import areas, bounds, enlarge, intersections, pixels_of
 from engines.training.allowed import ANYTHING, BACKGROUND, PERSON
 from engines.training.stills import Allowed
 
@@ -42,8 +42,8 @@ def _nearest(moment: Moment, seeds: Array) -> tuple[Array, Array]:
     ]
     within = np.zeros(seeds.shape, bool)
     for number, path in enumerate(moment.paths, 1):
-        left, top, right, bottom = enlarge(path[-1], REACH).clip(0).round().astype(int)
-        within[top:bottom, left:right] |= nearest[top:bottom, left:right] == number
+        window = pixels_of(enlarge(path[-1], REACH))
+        within[window] |= nearest[window] == number
     return nearest, within
 
 

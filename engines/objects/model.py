@@ -16,7 +16,7 @@ from engines.adaptnet.selection import BACKGROUND, IGNORED
 from engines.adaptnet.tuning import PAPER_SGD, dropout, fine_tune, label_loss
 from engines.adaptnet.video import MAX_LESSONS, Lesson, Method, Segmented, View
 from engines.arrays import Picture
-from engines.geometry import bounds, enlarge
+from engines.geometry import bounds, enlarge, pixels_of
 from engines.networks.trained import filled
 from engines.objects.network import Dino, ObjectHead, fit_patches
 from engines.weights import Weights
@@ -91,12 +91,11 @@ class Objects:
         pixels = lesson.picture
         labels = cv2.resize(lesson.labels, pixels.shape[1::-1], None, 0, 0, cv2.INTER_NEAREST_EXACT)
         objects = enlarge(bounds((labels != BACKGROUND) & (labels != IGNORED)), CLOSER_MARGIN)
-        left, top, right, bottom = objects.clip(0).round().astype(int)
-        part = pixels[top:bottom, left:right]
+        part = pixels[window := pixels_of(objects)]
         enlarged = torch.tensor(fit_patches(part, CLOSER_PATCHES)[None])
         logits = self.base(self.frozen(enlarged), enlarged)
         logits = F.interpolate(logits, part.shape[:2], mode="bilinear", antialias=True)[0].numpy()
-        labels[top:bottom, left:right] = self.method.label_maps(part, logits).locally.labels
+        labels[window] = self.method.label_maps(part, logits).locally.labels
         size = [2 * side for side in lesson.labels.shape[::-1]]
         return replace(lesson, labels=cv2.resize(labels, size, None, 0, 0, cv2.INTER_NEAREST_EXACT))
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from engines.arrays import Array, Box, Picture
-from engines.geometry import bounds
+from engines.geometry import bounds, pixels_of
 from engines.training.allowed import BACKGROUND, HEAD, SHOE
 from engines.training.stills import Allowed, Person, read_labels, read_picture
 
@@ -27,8 +27,9 @@ class Cutout:
 
     @classmethod
     def of(cls, picture: Picture, mask: Array) -> Cutout:
-        left, top, right, bottom = bounds(mask).astype(int)
-        return cls(np.dstack([picture, mask.astype(np.uint8) * 255])[top:bottom, left:right].copy())
+        return cls(
+            np.dstack([picture, mask.astype(np.uint8) * 255])[pixels_of(bounds(mask))].copy()
+        )
 
     def varied(self, rng: Generator, height: float) -> Cutout:
         """Scaled to `height`, a little wider or narrower, darker or lighter, and perhaps mirrored."""

@@ -18,7 +18,7 @@ from transformers import SamModel
 from engines.adaptnet.selection import IGNORED
 from engines.arrays import Array, Boxes, Labels, Picture, Size
 from engines.downloads import nearest
-from engines.geometry import areas, iou
+from engines.geometry import areas, iou, pixels_of
 from engines.hub import TEACHER, HubDetector
 from engines.objects.classes import IDS
 from engines.precision import fastest_precision
@@ -107,8 +107,8 @@ def pascal_labels(path: Path, found: Found, outliner: Outliner) -> Labels:
     parts = read_labels(path)
     labels, sure = np.zeros_like(parts), found.scores > SURE_SCORE
     repeated = iou(found.boxes, found.boxes[sure]).max(1) > 0.3
-    for left, top, right, bottom in found.boxes[~sure & ~repeated].round().astype(int):
-        labels[top:bottom, left:right] = IGNORED
+    for box in found.boxes[~sure & ~repeated]:
+        labels[pixels_of(box)] = IGNORED
     outlined = zip(outliner.masks(_picture(path), found.boxes[sure]), found.ids[sure], strict=True)
     for mask, its_id in sorted(outlined, key=lambda pair: -pair[0].sum()):
         labels[mask] = its_id

@@ -8,7 +8,7 @@ import numpy as np
 from rich.progress import track
 
 from engines.arrays import Array, Box, Floats, Labels
-from engines.geometry import areas, bounds, enlarge, iou
+from engines.geometry import areas, bounds, enlarge, iou, pixels_of
 from engines.parts import Part
 from engines.training.allowed import ANYTHING, ARM, BACKGROUND, LEFT, LEG, PERSON, RIGHT, SHOE, bits
 from engines.training.stills import (
@@ -102,8 +102,7 @@ def split_sides(allowed: Allowed, pose: Pose) -> None:
 
 def inside(box: Box, shape: tuple[int, ...]) -> Array:
     mask = np.zeros(shape, bool)
-    left, top, right, bottom = enlarge(box, 1.06).clip(0).round().astype(int)
-    mask[top:bottom, left:right] = True
+    mask[pixels_of(enlarge(box, 1.06))] = True
     return mask
 
 
