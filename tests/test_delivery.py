@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import resource
 import shutil
 import socket
@@ -16,10 +17,12 @@ import pytest
 import zmq
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from paho.mqtt.client import topic_matches_sub
 
 from nodes.config.model import Config
-from nodes.events import outbox, webhook
+from nodes.events import mqtt, outbox, webhook
+from nodes.events.absence import Absence
 from nodes.events.event import Event
 from nodes.events.outbox import Outbox
 from nodes.events.topics import Topics
@@ -249,7 +252,7 @@ def test_home_assistant_finds_counts_events_and_a_switch_whatever_the_names(stag
             return watcher.held[found[name]["state_topic"]]
 
         assert {entity["device"]["name"] for entity in found.values()} == {NASTY}
-        assert len({entity["unique_id"] for entity in found.values()}) == 5
+        assert len({entity["unique_id"] for entity in found.values()}) == 6
         yard.show(1, {1: OUT})
         yard.show(1, {1: IN})
         wait_for(lambda: state("bay people") == state("gate to the left") == "1")
@@ -268,6 +271,7 @@ def test_home_assistant_finds_counts_events_and_a_switch_whatever_the_names(stag
         yard.events.observe(CameraStatus(camera=NASTY, up=False))
         yard.events.tick()
         wait_for(lambda: (state(f"{NASTY} armed"), state("bay people")) == ("OFF", "None"))
+        assert state("camera") == found["camera"]["payload_off"]
         yard.events.close()
         wait_for(lambda: watcher.held["svp/status"] == "offline")
 
@@ -277,14 +281,14 @@ def test_what_leaves_the_configuration_leaves_the_broker(stage, broker, tmp_path
     outputs = {"mqtt": broker.settings}
     with broker.watched() as watcher:
         yard = stage(lines={"gate": GATE}, rules=ENTER, outputs=outputs)
-        wait_for(lambda: len(entities(watcher)) == 5)
+        wait_for(lambda: len(entities(watcher)) == 6)
         yard.events.configure(config(rules=ENTER, outputs=outputs))
-        wait_for(lambda: entities(watcher).keys() == {"bay people", "in", "in armed"})
+        wait_for(lambda: entities(watcher).keys() == {"camera", "bay people", "in", "in armed"})
         yard.events.close()
         wait_for(lambda: watcher.held["svp/status"] == "offline")
         wait_for(lambda: not yard.events.delivery.couriers["mqtt"].is_alive())
         yard = stage(outputs=outputs)
-        wait_for(lambda: entities(watcher).keys() == {"bay people"})
+        wait_for(lambda: entities(watcher).keys() == {"camera", "bay people"})
         yard.events.configure(config(outputs={"mqtt": broker.settings | {"prefix": "a/b"}}))
         wait_for(lambda: {t.split("/")[0] for t in watcher.held} == {"a", "homeassistant"})
         yard.events.configure(Config())
@@ -315,6 +319,63 @@ def test_a_broker_that_returns_gets_what_it_missed(stage, broker, caplog):
         assert marks(each for _, each in watcher.events) == [(each.id, True) for each in missed]
         wait_for(lambda: watcher.held["svp/cameras/yard/zones/bay"] == "2")
         wait_for(lambda: watcher.held["svp/status"] == "online")
+
+
+def test_home_assistant_gets_again_what_it_was_away_for(stage, broker):
+    broker.start()
+    with broker.watched() as watcher:
+        yard = stage(rules=ENTER, outputs={"mqtt": broker.settings})
+        absence = yard.events.delivery.broker.absence
+
+        def fired(count):
+            wait_for(lambda: sum(1 for _, each in watcher.events if each["rule"]) >= count)
+            return marks(each for _, each in watcher.events if each["rule"])
+
+        (early,) = visit(yard, 1)
+        fired(1)
+        watcher.publish("homeassistant/status", "online")
+        fired(2)
+        (heard,) = visit(yard, 2)
+        fired(3)
+        watcher.publish("homeassistant/status", "offline")
+        wait_for(lambda: absence.until == math.inf)
+        (missed,) = visit(yard, 3)
+        fired(4)
+        watcher.publish("homeassistant/status", "online")
+        assert fired(5)[1:] == [(early, True), (heard, False), (missed, False), (missed, True)]
+
+
+@pytest.mark.parametrize(("back_seconds", "repeated"), [(599, 1), (601, 0)])
+def test_home_assistant_that_never_left_gets_nothing_twice(back_seconds, repeated):
+    (absence := Absence()).suspect(0)
+    absence.note(replace(event(1), rule="r"), 1)
+    absence.suspect(back_seconds)
+    assert len(absence.end(back_seconds + 1)) == repeated and not absence.end(back_seconds + 2)
+
+
+def test_no_event_goes_out_before_a_large_site_is_online(stage, broker, monkeypatch):
+    monkeypatch.setattr(mqtt, "BATCH", 1)
+    yard = stage(rules=ENTER, outputs={"mqtt": broker.settings | {"port": rig.free_port()}})
+    visit(yard, 1)
+    broker.start()
+    with broker.watched() as watcher:
+        statuses = []
+        watcher.message_callback_add(
+            "svp/events/#", lambda *_: statuses.append(watcher.held.get("svp/status"))
+        )
+        yard.events.configure(config(rules=ENTER, outputs={"mqtt": broker.settings}))
+        assert wait_for(lambda: statuses)[0] == "online"
+
+
+def test_a_service_stays_online_when_another_with_its_prefix_leaves(stage, broker, caplog):
+    broker.start()
+    with broker.watched() as watcher:
+        stage(outputs={"mqtt": broker.settings})
+        wait_for(lambda: watcher.held.get("svp/status") == "online")
+        watcher.held = {}
+        watcher.publish("svp/status", "offline", 1, retain=True)
+        wait_for(lambda: watcher.held.get("svp/status") == "online")
+    assert "give each its own prefix" in caplog.text
 
 
 def test_the_broker_is_reached_with_over_a_thousand_files_open(stage, broker):

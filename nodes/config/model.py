@@ -304,7 +304,7 @@ class Mqtt(Section):
     """That user's password."""
     tls: bool = False
     """Connect with TLS, trusting the system's authorities."""
-    prefix: str = Field(default="svp", pattern=r"^[^#+\x00]+$")
+    prefix: str = Field(default="svp", pattern=r"^[^#+\p{Cc}]+$")
     """The first level of every topic."""
     home_assistant: bool = True
     """Announce zones, lines and rules to Home Assistant."""

@@ -11,14 +11,16 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from nodes.config.model import Config, Mqtt
+from nodes.events.absence import Absence
 from nodes.events.courier import ANSWER_SECONDS, Undelivered
 from nodes.events.event import Counts, Event, to_json
-from nodes.events.topics import Topics, digest
+from nodes.events.topics import HOME_ASSISTANT, Topics, digest
 from nodes.state.folder import Stored
 from stream.errors import BadInput
 
@@ -43,10 +45,10 @@ class Connection:
 
     def __init__(self, settings: Mqtt, topics: Topics, client_id: str) -> None:
         self.client = client = Client(CallbackAPIVersion.VERSION2, client_id)
-        self.commands: deque[MQTTMessage] = deque()
+        self.heard: deque[MQTTMessage] = deque()
         self.answers: list[ReasonCode] = []
-        commands, answers = self.commands, self.answers
-        client.on_message = lambda _client, _data, message: commands.append(message)
+        heard, answers = self.heard, self.answers
+        client.on_message = lambda _client, _data, message: heard.append(message)
         client.on_connect = lambda _client, _data, _flags, reason, _more: answers.append(reason)
         client.will_set(topics.status, "offline", qos=1, retain=True)
         if settings.user:
@@ -56,7 +58,9 @@ class Connection:
             client.tls_set_context()
         client.connect(*settings.address, KEEPALIVE_SECONDS)
         self._until(client.is_connected)
-        client.subscribe(topics.switches, qos=1)
+        client.subscribe([(topic, 1) for topic in (topics.switches, topics.status)])
+        if settings.home_assistant:
+            client.subscribe(HOME_ASSISTANT, qos=1)
 
     def publish(self, messages: dict[str, str], *, retain: bool) -> None:
         sent = [
@@ -68,9 +72,13 @@ class Connection:
                 raise Undelivered("the connection was lost")
             self._until(message.is_published)
 
-    def next_command(self) -> MQTTMessage | None:
+    def news(self) -> list[MQTTMessage]:
+        """A retained message is an old one. As a command, it would undo every later change."""
+        return [each for each in iter(self._next, None) if each.payload and not each.retain]
+
+    def _next(self) -> MQTTMessage | None:
         self._turn(0)
-        return self.commands.popleft() if self.commands else None
+        return self.heard.popleft() if self.heard else None
 
     def _until(self, is_done: Callable[[], bool]) -> None:
         deadline = time.monotonic() + ANSWER_SECONDS
@@ -110,17 +118,19 @@ class Broker:
         self.held: dict[str, str | None] = {}
         """Every retained topic of ours that the broker may have, and its payload if that is sure."""
         self.ledger: Stored[dict[str, set[str]]] | None = None
+        self.absence = Absence()
 
     def attend(self) -> None:
         connection = self._connect()
-        # All at once, since each edit checks the whole configuration.
-        if commands := list(iter(connection.next_command, None)):
-            self._obey(commands)
+        self._hear(connection.news())
         self._render()
-        self._retain(connection, self.wanted, BATCH)
+        # Home Assistant ignores the events of a service that is not yet online.
+        is_online = self.held.get(self.topics.status) == "online"
+        self._retain(connection, self.wanted, BATCH if is_online else None)
 
     def send(self, event: Event) -> None:
         self._connect().publish({self.topics.event(event): to_json(event).decode()}, retain=False)
+        self.absence.note(event, time.monotonic())
 
     def hang_up(self) -> None:
         # Without a goodbye, so that the broker publishes the will.
@@ -148,14 +158,27 @@ class Broker:
                 socket.gethostname(), str(self.state.resolve()), self.settings.prefix
             )
             self.connection = Connection(self.settings, self.topics, client_id)
+            self.absence.suspect(time.monotonic())
         return self.connection
 
+    def _hear(self, news: list[MQTTMessage]) -> None:
+        statuses = self.topics.status, HOME_ASSISTANT
+        if commands := [each for each in news if each.topic not in statuses]:
+            self._obey(commands)
+        for message in news:
+            if (message.topic, message.payload) == (self.topics.status, b"offline"):
+                log.warning("Another service has left %s; give each its own prefix", self.label)
+                self.held[self.topics.status] = "offline"
+            elif (message.topic, message.payload) == (HOME_ASSISTANT, b"offline"):
+                self.absence.begin()
+            elif (message.topic, message.payload) == (HOME_ASSISTANT, b"online"):
+                for event in self.absence.end(time.monotonic()):
+                    self.send(replace(event, late=True))
+
     def _obey(self, commands: list[MQTTMessage]) -> None:
-        """A retained command is an old one, and would undo every later change at each connection."""
+        """All at once, since each edit checks the whole configuration."""
         rules, orders = {self.topics.switch(rule): rule for rule in self.shown.config.rules}, {}
         for command in commands:
-            if command.retain or not command.payload:
-                continue
             armed = {b"ON": True, b"OFF": False}.get(bytes(command.payload).strip().upper())
             if armed is None or command.topic not in rules:
                 log.warning(

@@ -10,6 +10,9 @@ from nodes.config.model import Config
 from nodes.events.event import Counts, Event
 from stream.names import escaped
 
+HOME_ASSISTANT = "homeassistant/status"
+"""Where it says that it has come or gone."""
+CONNECTIVITY = {"device_class": "connectivity", "payload_on": "online", "payload_off": "offline"}
 EVENT_TEMPLATE = "{{ dict(value_json, event_type=value_json.event) | tojson }}"
 
 
@@ -43,6 +46,8 @@ class Topics:
 
     def discovery(self, config: Config) -> Iterator[tuple[str, str]]:
         for name, camera in config.cameras.items():
+            status = self._of("cameras", name, "status")
+            yield self._entity("binary_sensor", name, "camera", status, CONNECTIVITY)
             for zone in camera.zones:
                 topic = self._of("cameras", name, "zones", zone)
                 yield self._sensor(name, f"{zone} people", topic, "measurement")
@@ -74,6 +79,7 @@ class Topics:
             "name": name,
             "unique_id": digest(topic),
             "state_topic": topic,
+            "qos": 1,
             "availability": [{"topic": self.status}],
             "device": {"identifiers": [digest(self.prefix, camera)], "name": camera},
             "origin": {"name": "svp-stream"},
