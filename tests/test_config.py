@@ -173,6 +173,7 @@ BOMB = "a: &a [1,1,1,1,1,1,1,1,1]\n" + "".join(
         (EXAMPLE.replace("mon, tue, wed, thu, fri", ""), "line 20: .* at least 1 item"),
         ("outputs:\n  mqtt: {host: 'mqtt://me:hunter2@x'}", "line 2: .* without a scheme"),
         ("outputs:\n  mqtt: {host: x, password: hunter2}", "line 2: .* add user"),
+        ('outputs:\n  mqtt: {host: x, prefix: "a\\tb"}', "line 2: .* control character"),
         ("access:\n  hosts: ['svp.test:443']", "line 2: .* or port"),
         ("timezone:\xa0UTC\ncameras:", "no-break spaces"),
         *((blank, "is empty") for blank in ("", "\n", "\ufeff", "# cameras:\n", "---\n")),

@@ -319,6 +319,7 @@ def test_a_broker_that_returns_gets_what_it_missed(stage, broker, caplog):
         assert marks(each for _, each in watcher.events) == [(each.id, True) for each in missed]
         wait_for(lambda: watcher.held["svp/cameras/yard/zones/bay"] == "2")
         wait_for(lambda: watcher.held["svp/status"] == "online")
+    assert "Another service" not in caplog.text
 
 
 def test_home_assistant_gets_again_what_it_was_away_for(stage, broker):
@@ -375,7 +376,7 @@ def test_a_service_stays_online_when_another_with_its_prefix_leaves(stage, broke
         watcher.held = {}
         watcher.publish("svp/status", "offline", 1, retain=True)
         wait_for(lambda: watcher.held.get("svp/status") == "online")
-    assert "give each its own prefix" in caplog.text
+        wait_for(lambda: "give each its own prefix" in caplog.text)
 
 
 def test_the_broker_is_reached_with_over_a_thousand_files_open(stage, broker):

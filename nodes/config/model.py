@@ -20,6 +20,7 @@ from pydantic import (
     SecretStr,
     ValidationInfo,
     WithJsonSchema,
+    field_validator,
     model_validator,
 )
 
@@ -304,7 +305,7 @@ class Mqtt(Section):
     """That user's password."""
     tls: bool = False
     """Connect with TLS, trusting the system's authorities."""
-    prefix: str = Field(default="svp", pattern=r"^[^#+\p{Cc}]+$")
+    prefix: str = Field(default="svp", min_length=1)
     """The first level of every topic."""
     home_assistant: bool = True
     """Announce zones, lines and rules to Home Assistant."""
@@ -312,6 +313,13 @@ class Mqtt(Section):
     @property
     def address(self) -> tuple[str, int]:
         return self.host, self.port or (8883 if self.tls else 1883)
+
+    @field_validator("prefix")
+    @classmethod
+    def _is_topic(cls, prefix: str) -> str:
+        if re.search(r"[#+\x00-\x1f\x7f-\x9f]", prefix):
+            raise ValueError("a topic cannot hold #, + or a control character such as a tab")
+        return prefix
 
     @model_validator(mode="after")
     def _check(self) -> Self:

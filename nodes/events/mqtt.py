@@ -167,8 +167,9 @@ class Broker:
             self._obey(commands)
         for message in news:
             if (message.topic, message.payload) == (self.topics.status, b"offline"):
+                # A broker that is stopping tells us our own will, and then this fails.
+                self._connect().publish({self.topics.status: "online"}, retain=True)
                 log.warning("Another service has left %s; give each its own prefix", self.label)
-                self.held[self.topics.status] = "offline"
             elif (message.topic, message.payload) == (HOME_ASSISTANT, b"offline"):
                 self.absence.begin()
             elif (message.topic, message.payload) == (HOME_ASSISTANT, b"online"):
