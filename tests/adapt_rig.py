@@ -7,14 +7,13 @@ import torch
 from engines.weights import flat
 from nodes.adapt.learner import Learner
 from nodes.adapt.teacher import Teacher
-from nodes.detect import DEFAULT_PIXELS, DEFAULT_THRESHOLD
 from nodes.machine import cache_folder
 from nodes.worker.pipeline import Pipeline
 from nodes.worker.sampler import Sampler
 from nodes.worker.scene import Scene
 from stream.frames import Frame
-from stream.messages import Head, Packed, StartCamera
-from stream.source import parse_source
+from stream.messages import Head, Packed
+from tests import rig
 
 
 class RememberingTeacher(Teacher):
@@ -34,13 +33,7 @@ class Camera:
     """It treats its pictures as a file. Without a `school` it is frozen."""
 
     def __init__(self, models, school=None, heads=None):
-        order = StartCamera(
-            camera="c",
-            source=parse_source("clip.mp4"),
-            detector_pixels=DEFAULT_PIXELS,
-            threshold=DEFAULT_THRESHOLD,
-        )
-        self.pipeline, self.scene = Pipeline(models), Scene(order, models)
+        self.pipeline, self.scene = Pipeline(models), Scene(rig.order(), models)
         self.sampler = Sampler(self.scene)
         self.learner = school and Learner(school, Head("c", heads or {}))
         self.frames, self.seconds, self.updates = 0, 0.0, []

@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 from engines.backends import open_backend
 from engines.weights import Weights
 from nodes.machine import cache_folder
+from nodes.worker.models import Models
 from tests import rig
 
 settings.register_profile(
@@ -33,6 +34,11 @@ def clip(tmp_path_factory):
 @pytest.fixture(scope="session")
 def backend():
     return open_backend("openvino", Weights(), cache=cache_folder())
+
+
+@pytest.fixture(scope="module")
+def models(backend):
+    return Models.of(backend, Weights())
 
 
 @pytest.fixture

@@ -25,6 +25,9 @@ import zmq
 from prometheus_client.parser import text_string_to_metric_families
 
 from nodes import motion
+from nodes.detect import DEFAULT_PIXELS, DEFAULT_THRESHOLD
+from stream.messages import StartCamera
+from stream.source import parse_source
 
 ROOT = Path(__file__).parents[1]
 SVP = shutil.which(
@@ -72,6 +75,17 @@ def demo_pictures(count=40):
 
 def glance(picture):
     return motion.glance(cv2.resize(picture[..., 1], motion.SAMPLED[::-1]))
+
+
+def order(camera="c", **settings):
+    """What a worker is told of a file, with the defaults of `svp run`."""
+    return StartCamera(
+        camera=camera,
+        source=parse_source("clip.mp4"),
+        detector_pixels=DEFAULT_PIXELS,
+        threshold=DEFAULT_THRESHOLD,
+        **settings,
+    )
 
 
 def write_clip(

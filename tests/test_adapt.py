@@ -19,7 +19,6 @@ from engines.weights import Weights
 from nodes.adapt.learner import Learner, School
 from nodes.detect import OwnDetector, detect
 from nodes.state.heads import Heads
-from nodes.worker.models import Models
 from stream.messages import Head, Packed, Sample, Update
 from tests import rig
 from tests.adapt_rig import Camera, RememberingTeacher, leaning, spoilt
@@ -30,11 +29,6 @@ NETWORKS = ("detector", "parser")
 @pytest.fixture(scope="module")
 def school():
     return School.of(Weights(), RememberingTeacher())
-
-
-@pytest.fixture(scope="module")
-def models(backend):
-    return Models.of(backend, Weights())
 
 
 @pytest.fixture(scope="module")

@@ -7,35 +7,23 @@ import pytest
 from engines.arrays import Size
 from engines.geometry import crop, scaled_size
 from engines.namer import is_monochrome
-from engines.weights import Weights
-from nodes.detect import DEFAULT_PIXELS, DEFAULT_THRESHOLD, Detections
+from nodes.detect import Detections
 from nodes.redact import Cover, Redactor, to_cells
 from nodes.track import Tracked
-from nodes.worker.models import Models
 from nodes.worker.pipeline import Pipeline
 from nodes.worker.portraits import Portraits
 from nodes.worker.scene import Scene
 from nodes.worker.views import Views
 from stream.frames import Frame
-from stream.messages import StartCamera
-from stream.source import parse_source
 from tests import rig
 
 NOBODY = Detections(np.zeros((0, 4)), np.zeros(0))
 
 
 @pytest.fixture
-def play(backend):
-    models = Models.of(backend, Weights())
-
+def play(backend, models):
     def play(pictures, **settings):
-        order = StartCamera(
-            camera="c",
-            source=parse_source("c"),
-            detector_pixels=DEFAULT_PIXELS,
-            threshold=DEFAULT_THRESHOLD,
-            **settings,
-        )
+        order = rig.order(**settings)
         pipeline, scene, views = Pipeline(models), Scene(order, models), Views(order, backend)
         for number, picture in enumerate(pictures):
             views.update(pipeline.one(scene, Frame.of(picture, number, number / 10)))

@@ -24,10 +24,8 @@ from engines.parts import Part
 from engines.weights import Weights, flat
 from nodes.batches import by_kind, waves
 from nodes.commands.bench import capacity
-from nodes.detect import DEFAULT_PIXELS, DEFAULT_THRESHOLD
 from nodes.supervisor.summary import Tally
 from nodes.worker.cores import Cores, Ready, Spoilt
-from nodes.worker.models import Models
 from nodes.worker.pipeline import Pipeline
 from nodes.worker.raster import raster_of
 from nodes.worker.scene import Scene
@@ -36,9 +34,8 @@ from stream.errors import Failure
 from stream.frames import Frame
 from stream.image import Image
 from stream.live import LiveReader
-from stream.messages import StartCamera
 from stream.recording import read_recording
-from stream.source import Source, parse_source
+from stream.source import Source
 from tests import rig
 
 COLOURFUL = cv2.resize(np.random.default_rng(0).integers(20, 236, (3, 4, 3), np.uint8), (160, 120))
@@ -94,19 +91,8 @@ def test_a_head_for_each_sample_equals_each_sample_with_its_head():
     torch.testing.assert_close(head(x, head.split(vectors)), torch.cat(alone), atol=1e-4, rtol=0)
 
 
-@pytest.fixture(scope="module")
-def models(backend):
-    return Models.of(backend, Weights())
-
-
 def scene_of(models, name="c"):
-    order = StartCamera(
-        camera=name,
-        source=parse_source(name),
-        detector_pixels=DEFAULT_PIXELS,
-        threshold=DEFAULT_THRESHOLD,
-    )
-    return Scene(order, models)
+    return Scene(rig.order(name), models)
 
 
 def frames(count=8, start=0):

@@ -7,7 +7,7 @@ import pytest
 from engines.backends.eager import Eager
 from engines.geometry import iou
 from engines.weights import Weights
-from nodes.detect import DEFAULT_PIXELS, DEFAULT_THRESHOLD, MAX_PEOPLE, sift
+from nodes.detect import MAX_PEOPLE, sift
 from nodes.worker.models import Models
 from nodes.worker.pipeline import Pipeline
 from nodes.worker.recorder import Recorder
@@ -15,19 +15,10 @@ from nodes.worker.sampler import Sampler
 from nodes.worker.scene import Scene
 from nodes.worker.views import Views
 from stream.frames import Frame
-from stream.messages import StartCamera
 from stream.recording import read_recording
-from stream.source import parse_source
 from tests import rig
 
-ORDER = StartCamera(
-    camera="c",
-    source=parse_source("c"),
-    detector_pixels=DEFAULT_PIXELS,
-    threshold=DEFAULT_THRESHOLD,
-    redact="heads",
-    thumbnails="blurred",
-)
+ORDER = rig.order(redact="heads", thumbnails="blurred")
 
 
 @pytest.fixture
@@ -41,8 +32,8 @@ def play(backend):
 
 
 @pytest.fixture
-def sampler(backend):
-    return Sampler(Scene(ORDER, Models.of(backend, Weights())))
+def sampler(models):
+    return Sampler(Scene(ORDER, models))
 
 
 def frames_of(pictures, fps=10):

@@ -99,7 +99,7 @@ def eager():
     return Eager(Weights())
 
 
-def test_the_flow_head_finds_a_known_shift(backend, eager):
+def test_the_flow_head_finds_a_known_shift(eager):
     picture, region = rig.demo_pictures()[0], np.array([4.0, 98, 52, 206])
     step = (region[2:] - region[:2]) / SMALL[::-1]
     crops = np.stack(
