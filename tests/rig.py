@@ -152,6 +152,11 @@ def svp(*arguments, **options):
     )
 
 
+def assert_refused(done, *words):
+    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1), done.stderr
+    assert all(word in done.stderr for word in words), done.stderr
+
+
 def read_results(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 

@@ -23,6 +23,7 @@ from stream.bus import CurveKeys, Feed
 from stream.errors import BadInput
 from stream.messages import Preview
 from tests import rig
+from tests.rig import assert_refused
 from tests.web_rig import Web
 
 TOKENS = {role: f"{role}-0123456789abcdef" for role in ("admin", "view", "metrics")}
@@ -205,9 +206,7 @@ def test_the_feed_takes_no_other_port_file_or_socket_than_a_free_one(tmp_path):
 )
 def test_the_command_refuses_an_open_public_address(clip, option, address):
     """The address is one kept for examples, so it could not be bound even if the check failed."""
-    ended = rig.svp("run", clip, option, address)
-    assert ended.returncode == 2 and ended.stderr.count("\n") == 1
-    assert "other machines could reach" in ended.stderr
+    assert_refused(rig.svp("run", clip, option, address), "other machines could reach")
 
 
 def test_a_reload_cannot_open_a_public_port(tmp_path, monkeypatch):

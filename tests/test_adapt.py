@@ -22,6 +22,7 @@ from nodes.state.heads import Heads
 from stream.messages import Head, Packed, Sample, Update
 from tests import rig
 from tests.adapt_rig import Camera, RememberingTeacher, leaning, spoilt
+from tests.rig import assert_refused
 
 NETWORKS = ("detector", "parser")
 
@@ -213,8 +214,7 @@ def test_without_the_teacher_live_cameras_take_turns_and_the_status_says_so(tmp_
             status("a")["teacher"] == "missing" and service.metric("svp_adapt_teacher_missing") == 1
         )
         assert "detector" not in {each["network"] for each in status("a")["attempts"]}
-        refused = rig.svp("heads", "freeze", "a", "--state", service.state)
-        assert refused.returncode == 2 and "console" in refused.stderr
+        assert_refused(rig.svp("heads", "freeze", "a", "--state", service.state), "console")
     assert service.log.count("only the parser adapts") == 1
 
 

@@ -20,6 +20,7 @@ from PIL import Image
 from engines.geometry import iou
 from engines.parts import NAMES
 from tests import rig
+from tests.rig import assert_refused
 
 WALKERS = np.array([[13, 108, 44, 196], [259, 46, 289, 121], [400, 127, 444, 212]])
 """The three people in the test clip's first frame."""
@@ -186,11 +187,6 @@ def test_a_file_whose_name_reads_as_name_and_source_gets_the_cure(tmp_path):
     assert_refused(rig.svp("run", "ch=1.mp4", cwd=tmp_path), "./ch=1.mp4")
 
 
-def assert_refused(done, *words):
-    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1), done.stderr
-    assert all(word in done.stderr for word in words), done.stderr
-
-
 def test_bad_files_get_one_line_that_names_them(tmp_path):
     (tmp_path / "empty.mp4").touch()
     (tmp_path / "noise.mp4").write_bytes(np.random.default_rng(0).bytes(5000))
@@ -297,5 +293,4 @@ def test_the_subscriber_in_the_docs_prints_people(clip, tmp_path):
 
 def test_a_temporary_folder_too_deep_for_sockets_is_refused_in_one_line(tmp_path):
     (deep := tmp_path / ("d" * 100)).mkdir()
-    done = rig.svp("run", rig.DEMO, env=os.environ | {"TMPDIR": str(deep)})
-    assert done.returncode == 2 and done.stderr.count("\n") == 1 and "set TMPDIR" in done.stderr
+    assert_refused(rig.svp("run", rig.DEMO, env=os.environ | {"TMPDIR": str(deep)}), "set TMPDIR")

@@ -29,6 +29,7 @@ from stream.messages import Heartbeat
 from stream.metrics import Metrics
 from stream.recording import read_recording
 from tests import rig
+from tests.rig import assert_refused
 
 
 @pytest.fixture
@@ -140,10 +141,7 @@ def test_without_a_gpu_the_doctor_passes_and_a_gpu_back_end_is_refused(clip, mon
     assert findings["cuda"].startswith("not tried") and findings["auto"].startswith(
         "openvino, since"
     )
-    done = rig.svp("run", clip, "--backend", "cuda")
-    assert (done.returncode, done.stderr.count("\n")) == (2, 1) and findings[
-        "driver"
-    ] in done.stderr
+    assert_refused(rig.svp("run", clip, "--backend", "cuda"), findings["driver"])
 
 
 def test_a_build_that_hangs_is_given_up(tmp_path, monkeypatch):

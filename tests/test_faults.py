@@ -18,8 +18,8 @@ from nodes.state import tracks
 from nodes.state.segments import SegmentPruner
 from tests import rig
 from tests.faults_rig import Calendar, Disk
+from tests.rig import assert_refused
 from tests.sightings_rig import sighting, stored
-from tests.test_commands import assert_refused
 
 UNPRIVILEGED = ["unshare", "-r", "setpriv", "--bounding-set=-dac_override"]
 """Even root then heeds a folder's mode."""

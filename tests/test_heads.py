@@ -8,6 +8,7 @@ from engines.weights import Weights
 from nodes.state.heads import KEPT_HEADS, Heads
 from stream.messages import Packed, Update
 from tests import rig
+from tests.rig import assert_refused
 
 
 def accepted(value):
@@ -52,5 +53,5 @@ def test_the_commands_list_freeze_roll_back_and_reset(tmp_path):
     assert (listed["camera"], listed["frozen"], listed["heads"]) == (name, True, 1)
     assert svp("reset", name, "--yes").stdout.startswith(f"{name}: base heads, 0 stored, frozen")
     assert "frozen" not in svp("unfreeze", name).stdout
-    for refused in (svp("roll-back", name), svp("freeze", "door")):
-        assert refused.returncode == 2 and refused.stderr.count("\n") == 1
+    assert_refused(svp("roll-back", name), "nothing to roll back")
+    assert_refused(svp("freeze", "door"), "door")

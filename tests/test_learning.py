@@ -13,6 +13,7 @@ from engines.weights import NETWORKS, Weights
 from nodes.commands import experiments
 from nodes.evaluation.scores import Scores
 from tests import rig
+from tests.rig import assert_refused
 
 
 @pytest.fixture(scope="module")
@@ -35,8 +36,7 @@ def test_the_suggested_label_is_the_products_own_result(suggested, tmp_path):
 
 def test_a_correction_is_never_overwritten_unasked(suggested):
     video, out = suggested
-    done = rig.svp("train", "--suggest", video, "--out", out)
-    assert done.returncode == 2 and "--overwrite" in done.stderr
+    assert_refused(rig.svp("train", "--suggest", video, "--out", out), "--overwrite")
 
 
 def test_a_new_suggestion_leaves_other_labels_alone(suggested, tmp_path):
@@ -54,15 +54,13 @@ def test_a_second_camera_is_suggested_beside_the_first(suggested, tmp_path):
 
 def test_true_boxes_past_the_end_are_refused(suggested, tmp_path):
     (tmp_path / "gt.txt").write_text("11,1,2,2,9,20")
-    done = rig.svp("eval", suggested[0], tmp_path)
-    assert done.returncode == 2 and "starts after the 10 frames" in done.stderr
+    assert_refused(rig.svp("eval", suggested[0], tmp_path), "starts after the 10 frames")
 
 
 def test_a_label_past_the_end_is_refused(suggested, tmp_path):
     video, out = suggested
     (tmp_path / "door-10.png").write_bytes(next(out.glob("labels/*")).read_bytes())
-    done = rig.svp("eval", video, tmp_path)
-    assert done.returncode == 2 and "door-10.png labels frame 10" in done.stderr
+    assert_refused(rig.svp("eval", video, tmp_path), "door-10.png labels frame 10")
 
 
 def test_training_resumes_after_a_kill_and_gives_weights_that_run(suggested, tmp_path):

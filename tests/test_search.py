@@ -27,7 +27,7 @@ from nodes.sightings.store import Store
 from nodes.sightings.times import parse_time
 from nodes.state.folder import locked
 from stream.errors import BadInput, Failure
-from tests.rig import ROOT, svp
+from tests.rig import ROOT, assert_refused, svp
 from tests.sightings_rig import NOON, ask, at, jpeg, sighting, stored, tracks
 
 ODD = "=<b>\"x'; ../#%\x1b[2J"
@@ -312,8 +312,7 @@ def test_the_command_searches(state, tmp_path):
     ],
 )
 def test_the_command_refuses_in_one_line(state, arguments, complaint):
-    done = svp(*arguments, "--state", state, stdin=subprocess.DEVNULL)
-    assert done.returncode == 2 and complaint in done.stderr and done.stderr.count("\n") == 1
+    assert_refused(svp(*arguments, "--state", state, stdin=subprocess.DEVNULL), complaint)
     assert len(tracks(state)) == 4
 
 
