@@ -161,10 +161,10 @@ def read_results(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
-def self_signed(folder, names):
+def self_signed(folder, names, kind="ed25519"):
     """A certificate and its key."""
     certificate, key = folder / "certificate.pem", folder / "key.pem"
-    request = f"req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName={names}"
+    request = f"req -x509 -newkey {kind} -nodes -subj /CN=test -addext subjectAltName={names}"
     command = [program("openssl"), *request.split(), "-keyout", key, "-out", certificate]
     subprocess.run(command, check=True, capture_output=True)
     return certificate, key

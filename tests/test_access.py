@@ -155,25 +155,21 @@ def test_the_console_needs_no_token_and_allows_only_its_own_files(web):
 
 
 def test_tls(tmp_path):
-    make = "openssl req -x509 -newkey ed25519 -nodes -keyout key.pem -out cert.pem -subj /CN=test"
-    extension = ["-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run(make.split() + extension, cwd=tmp_path, check=True, capture_output=True)
-    trusting = ssl.create_default_context(cafile=tmp_path / "cert.pem")
-    with Web(
-        tmp_path, {"access": ACCESS | {"tls": {"certificate": "cert.pem", "key": "key.pem"}}}
-    ) as web:
+    certificate, key = rig.self_signed(tmp_path, "IP:127.0.0.1")
+    trusting = ssl.create_default_context(cafile=certificate)
+    tls = {"certificate": certificate.name, "key": key.name}
+    with Web(tmp_path, {"access": ACCESS | {"tls": tls}}) as web:
         reply = web("POST", "/api/session", {"token": TOKENS["view"]}, tls=trusting)
         assert reply.json["role"] == "view" and "Secure" in reply.headers["Set-Cookie"]
 
-        (tmp_path / "key.pem").write_text("half renewed")
+        key.write_text("half renewed")
         assert web("POST", "/api/reload", token=TOKENS["admin"], tls=trusting).status == 400
-        make = make.replace("ed25519", "rsa:2048")
-        subprocess.run(make.split() + extension, cwd=tmp_path, check=True, capture_output=True)
+        rig.self_signed(tmp_path, "IP:127.0.0.1", "rsa:2048")
         assert web("POST", "/api/reload", token=TOKENS["admin"], tls=trusting).status == 200
-        renewed = ssl.create_default_context(cafile=tmp_path / "cert.pem")
+        renewed = ssl.create_default_context(cafile=certificate)
         assert web("GET", "/api/status", token=TOKENS["admin"], tls=renewed).status == 200
     with pytest.raises(BadInput, match="belong together"):
-        Web(tmp_path, {"access": {"tls": {"certificate": "cert.pem", "key": "cert.pem"}}})
+        Web(tmp_path, {"access": {"tls": tls | {"key": certificate.name}}})
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "[::]", "*", "192.0.2.1", "eth0", "localhost.test"])

@@ -120,7 +120,7 @@ def test_what_the_halves_are(bands, expected):
     assert (worn.upper, worn.lower) == expected
 
 
-@settings(derandomize=True, max_examples=30, deadline=None)
+@settings(max_examples=30)
 @given(arrays(np.uint8, (6, 4), elements=st.integers(0, len(Part) - 1)), st.integers(0, 99))
 def test_only_garments_pixels_count_and_only_garments_get_a_colour(blocks, seed):
     labels, rng = blocks.repeat(16, 0).repeat(16, 1), np.random.default_rng(seed)

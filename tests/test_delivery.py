@@ -409,10 +409,7 @@ def test_a_wrong_password_is_named_and_not_shown(stage, broker, caplog):
 
 @pytest.mark.parametrize("trusted", [True, False])
 def test_tls_needs_a_trusted_certificate(stage, broker, keep, caplog, monkeypatch, trusted):
-    certificate, key = broker.folder / "certificate.pem", broker.folder / "key.pem"
-    request = "req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    command = [rig.program("openssl"), *request.split(), "-keyout", key, "-out", certificate]
-    subprocess.run(command, check=True, capture_output=True)
+    certificate, key = rig.self_signed(broker.folder, "IP:127.0.0.1")
     broker.start("allow_anonymous true", f"certfile {certificate}", f"keyfile {key}")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate, key)

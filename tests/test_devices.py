@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -116,7 +116,6 @@ def test_a_side_gpu_serves_no_camera_unless_it_is_the_only_one(crew):
         gpus.check_device("cuda:2", 2)
 
 
-@settings(derandomize=True, database=None)
 @given(st.integers(0, 1000), st.integers(1, 8), st.booleans())
 def test_there_is_a_worker_but_none_without_a_camera(cameras, count, live):
     workers = machine.gpu_worker_threads(cameras, count, live=live)

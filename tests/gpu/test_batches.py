@@ -37,7 +37,7 @@ def added(backend, rng, count):
     return backend.run("fuse", list(map(backend.place, a)), backend.place(b)), [a + b, b + 1]
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=25)
+@settings(max_examples=25)
 @given(st.lists(st.integers(1, 40), min_size=1, max_size=6))
 def test_any_counts_come_out_in_order_and_outlast_later_batches(device, counts):
     backend, rng = Adder(device), np.random.default_rng(0)

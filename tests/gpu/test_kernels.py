@@ -22,7 +22,7 @@ LAYOUTS = {
 }
 """By depth: each plane's subsampling and channels, for NV12, planar YUV, RGB, luma and RGBA."""
 
-seeded = settings(derandomize=True, deadline=None, database=None, max_examples=40)
+seeded = settings(max_examples=40)
 
 
 def random_raster(rng, depth):
