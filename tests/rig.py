@@ -135,6 +135,12 @@ def remux(clip, path, *, skip=0, retime=lambda seconds: seconds, sound_seconds=0
     return path
 
 
+def repeated(clip, path, times):
+    """A long MPEG-TS file that takes no encoding. Its parts are read as one recording."""
+    path.write_bytes(remux(clip, path).read_bytes() * times)
+    return path
+
+
 def mutated(data, chance):
     """With a few stretches overwritten, left out or repeated."""
     data = bytearray(data)

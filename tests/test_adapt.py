@@ -218,8 +218,8 @@ def test_without_the_teacher_live_cameras_take_turns_and_the_status_says_so(tmp_
     assert service.log.count("only the parser adapts") == 1
 
 
-def test_a_file_that_loses_adaptnet_keeps_its_frames_and_fails(tmp_path):
-    clip = rig.write_clip(tmp_path / "walk.mp4", rig.demo_pictures(40) * 8)
+def test_a_file_that_loses_adaptnet_keeps_its_frames_and_fails(tmp_path, clip):
+    clip = rig.repeated(clip, tmp_path / "walk.ts", 8)
     (config := tmp_path / "svp.yaml").write_text("adaptation: {teacher: false}")
     arguments = [clip, "--config", config, "--adapt", "on", "--out", tmp_path / "out"]
     with rig.Service(tmp_path, *arguments) as service:

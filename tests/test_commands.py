@@ -161,14 +161,15 @@ def test_earlier_results_are_overwritten_only_when_asked(clip, tmp_path):
     assert [path.name for path in (tmp_path / "walk").iterdir()] == ["results.jsonl"]
 
 
-def test_ctrl_c_ends_a_file_with_playable_outputs(tmp_path):
-    with subprocess.Popen([rig.SVP, "run", rig.DEMO, "--out", tmp_path, "--video"]) as process:
-        results = tmp_path / "demo/results.jsonl"
+def test_ctrl_c_ends_a_file_with_playable_outputs(clip, tmp_path):
+    long = rig.repeated(clip, tmp_path / "walk.ts", 100)
+    with subprocess.Popen([rig.SVP, "run", long, "--out", tmp_path, "--video"]) as process:
+        results = tmp_path / "walk/results.jsonl"
         rig.wait_for(lambda: results.exists() and results.stat().st_size)
         process.send_signal(signal.SIGINT)
     assert process.returncode == 0
-    with av.open(tmp_path / "demo/overlay.mp4") as overlay:
-        assert sum(1 for _ in overlay.decode(video=0)) == len(rig.read_results(results))
+    with av.open(tmp_path / "walk/overlay.mp4") as overlay:
+        assert sum(1 for _ in overlay.decode(video=0)) == len(rig.read_results(results)) < 4000
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])

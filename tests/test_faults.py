@@ -139,9 +139,8 @@ def test_a_service_outlasts_what_is_done_around_it(tmp_path, looped):
     assert all(map(rig.read_results, out.glob("door/*/results.jsonl")))
 
 
-def test_a_file_whose_worker_alone_is_told_to_stop_is_not_called_done(tmp_path):
-    clip = rig.write_clip(tmp_path / "walk.mp4", rig.demo_pictures(40) * 20)
-    with rig.Service(tmp_path, clip) as service:
+def test_a_file_whose_worker_alone_is_told_to_stop_is_not_called_done(tmp_path, clip):
+    with rig.Service(tmp_path, rig.repeated(clip, tmp_path / "walk.ts", 100)) as service:
         rig.wait_for(lambda: service.metric("svp_frames_total"))
         service.child("worker").terminate()
         assert service.process.wait(60) == 1
