@@ -159,8 +159,8 @@ class Calendar:
 class Watched(LiveReader):
     """A reader that runs for a `with` block, and keeps every frame and count."""
 
-    def __init__(self, url, **options):
-        super().__init__("camera", parse_source(url), max_fps=None, depth=10_000, **options)
+    def __init__(self, url, max_fps=None, **options):
+        super().__init__("camera", parse_source(url), max_fps=max_fps, depth=10_000, **options)
         self.frames, self.totals, self.problems = [], Counter(), set()
 
     def __enter__(self):

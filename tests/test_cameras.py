@@ -238,6 +238,13 @@ def a_looped_file_keeps_its_pace_from_lap_to_lap(bench):
     assert last.pts_seconds - first.pts_seconds < last.received - first.received + 0.5
 
 
+@case()
+def frames_that_max_fps_skips_are_not_drops(bench):
+    with bench.playing() as url, Watched(url, max_fps=5) as reader:
+        first, *_, last = reader.more(6)
+    assert last.number - first.number == pytest.approx(20, abs=3) and not reader.totals
+
+
 @case("size", "codec", "stream")
 def a_change_mid_stream_is_followed(bench, what):
     first = bench.clip("first.ts")

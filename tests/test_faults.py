@@ -136,7 +136,8 @@ def test_a_service_outlasts_what_is_done_around_it(tmp_path, looped):
         assert service.stop() == 0
     assert not worker.is_running()
     assert "Traceback" not in service.log
-    assert all(map(rig.read_results, out.glob("door/*/results.jsonl")))
+    segments = list(out.glob("door/*/results.jsonl"))
+    assert len(segments) == 2 and all(map(rig.read_results, segments))  # One for each worker.
 
 
 def test_a_file_whose_worker_alone_is_told_to_stop_is_not_called_done(tmp_path, clip):

@@ -77,6 +77,7 @@ def test_someone_who_sits_unfound_is_never_taught_as_background(painted):
     truth = np.full(SCENE.shape[:2], BACKGROUND, np.uint16)
     truth[window(walkers[0])], truth[window(SITTER)] = PERSON, painted
     _, true, worked_out = label_moments([replace(first, truth=truth), *rest])
+    assert true and worked_out
     for take in true + worked_out:
         assert (take.allowed[window(SITTER)] != BACKGROUND).all()
         boxes = np.vstack([take.doubtful, *take.people.values()])

@@ -70,6 +70,7 @@ def test_training_resumes_after_a_kill_and_gives_weights_that_run(suggested, tmp
         rig.wait_for(lambda: list(tmp_path.glob(".svp-checkpoints/*/detector.*.pt")), 200)
         first.send_signal(signal.SIGKILL)
     done = rig.svp(*command)
+    assert done.returncode == 0 and "head_and_fusion, step" in done.stderr, done.stderr
     assert "Resuming" in done.stderr and "detector, step" not in done.stderr
     assert {path.stem for path in tmp_path.iterdir()} == {*NETWORKS, "curves"}
     for network in NETWORKS:

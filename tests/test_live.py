@@ -163,7 +163,7 @@ def test_track_numbers_and_segments_go_on_after_a_crash(tmp_path, relay, clip):
     )
 
 
-def test_max_fps_skips_are_not_drops(tmp_path, relay, clip):
+def test_max_fps_thins_a_camera_and_counts_the_skips(tmp_path, relay, clip):
     with (
         relay.playing(clip) as url,
         rig.Service(tmp_path, url, "--adapt", "off", "--max-fps", "2") as service,

@@ -1,5 +1,7 @@
 """The paper's selection of confident frames, and its fine-tuning."""
 
+import heapq
+
 import numpy as np
 import pytest
 import torch
@@ -45,10 +47,14 @@ def test_the_queues_hold_the_most_confident_and_the_latest_local_bests(confidenc
     assert sum(map(queues.offer, video(confidences))) == len(confidences) // PAPER.update_period
     confident = sorted(c for c in confidences if c > PAPER.object_threshold)
     assert [f.confidence for _, f in queues.long_term] == confident[-PAPER.long_term_frames :]
-    assert len(queues.short_term) <= PAPER.short_term_frames
-    for _, frame in queues.short_term:
-        start = frame.picture // 5 * 5
-        assert frame.confidence == max(confidences[start : start + 5])
+    bests = []
+    for end in range(PAPER.local_period, len(confidences) + 1, PAPER.local_period):
+        best = max(confidences[end - PAPER.local_period : end])
+        if best <= PAPER.object_threshold or best not in heapq.nlargest(
+            PAPER.long_term_frames, confidences[:end]
+        ):
+            bests.append(best)
+    assert [f.confidence for _, f in queues.short_term] == bests[-PAPER.short_term_frames :]
     assert len({frame.picture for frame in queues.frames()}) == len(queues.frames())
 
 

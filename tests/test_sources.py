@@ -87,7 +87,7 @@ def test_kinds_of_source(text, kind):
 @given(st.text("rtsp:/@[]?=.%1 \0\n²", max_size=30), st.sampled_from(["", "rtsp://", "x" * 300]))
 def test_any_text_is_a_source_or_is_refused(text, start):
     with suppress(BadInput):
-        assert parse_source(start + text).label is not None
+        assert parse_source(start + text).kind in ("file", "webcam", "rtsp")
 
 
 def test_a_name_counts_only_before_any_slash_or_colon():

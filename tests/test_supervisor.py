@@ -134,6 +134,8 @@ def test_a_reset_between_workers_is_not_undone_by_an_update_in_the_making(superv
     supervisor.adaptation.serve_head(slot)
     supervisor._handle(late)
     assert not slot.heads.versions()
+    supervisor._handle(replace(late, generation=slot.generation))
+    assert slot.heads.versions()
 
 
 def numbered(frames, since):

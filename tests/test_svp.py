@@ -72,7 +72,7 @@ def test_the_first_window_holds_the_crops_l_and_s_frames_back(backend, fps, long
 def test_without_fusion_nothing_is_fused(backend):
     counting = Counting(backend)
     play(Svp(counting), 5, fusion=False)
-    assert "fuse" not in counting.crops
+    assert counting.crops == {"describe": 5 * 3, "label": 5 * 3}
 
 
 def test_a_window_starts_afresh_after_a_gap_or_a_change_of_size():

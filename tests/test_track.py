@@ -124,16 +124,17 @@ def test_a_walkers_track_does_not_live_on_at_a_post():
     assert not frames[-1]
 
 
-def test_two_who_meet_and_turn_back_are_told_apart_by_their_clothes():
+@pytest.mark.parametrize(("shades", "swap"), [((20, 230), False), ((20, 20), True)])
+def test_two_who_meet_and_turn_back_swap_numbers_only_if_they_are_dressed_alike(shades, swap):
     tracker, sides_by_track = Tracker(threshold=0.4), {}
     for now in np.arange(0, 3, 0.1).tolist():
         gap = 10 + 100 * abs(now - 1.5)
         rows = np.array([person(300 - gap), person(300 + gap)])
         luma = np.full(SIZE, 120, np.uint8)
-        for (left, top, right, bottom, _), shade in zip(rows.astype(int), (20, 230), strict=True):
+        for (left, top, right, bottom, _), shade in zip(rows.astype(int), shades, strict=True):
             luma[top:bottom, left:right] = shade
         seen = rows[:0] if gap < 45 else rows
         for each in tracker.update(Detections(seen[:, :4], seen[:, 4]), now, SIZE, luma):
             if each.seen:
                 sides_by_track.setdefault(each.track, set()).add(each.box[0] < 300)
-    assert all(len(sides) == 1 for sides in sides_by_track.values())
+    assert {len(sides) for sides in sides_by_track.values()} == {2 if swap else 1}
