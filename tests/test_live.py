@@ -18,7 +18,7 @@ from tests import rig
 
 
 def test_a_camera_gives_results_metrics_and_files(tmp_path, relay, clip):
-    out = tmp_path / "out"
+    out, began = tmp_path / "out", datetime.now(UTC)
     with relay.playing(clip) as url, rig.Service(tmp_path, url, "--out", out, "--video") as service:
         with service.subscribed("results/") as feed:
             messages = [feed.recv_multipart() for _ in range(20)]
@@ -32,9 +32,7 @@ def test_a_camera_gives_results_metrics_and_files(tmp_path, relay, clip):
     results = [json.loads(body) for _, body in messages]
     assert [r["frame"] for r in results] == sorted({r["frame"] for r in results})
     assert all(r["people"] for r in results)
-    assert (
-        abs(datetime.fromisoformat(results[-1]["time"]) - datetime.now(UTC)).total_seconds() < 120
-    )
+    assert began < datetime.fromisoformat(results[-1]["time"]) < datetime.now(UTC)
 
     (segment,) = (out / "camera").iterdir()
     written = rig.read_results(segment / "results.jsonl")

@@ -356,7 +356,7 @@ def test_a_service_prunes_its_segments(tmp_path):
 
 
 def test_a_killed_service_keeps_its_sightings_and_the_next_run_closes_them(tmp_path, clip):
-    config = tmp_path / "svp.yaml"
+    config, began = tmp_path / "svp.yaml", time.time()
     config.write_text(json.dumps({"cameras": {"door": {"url": str(clip), "loop": True}}}))
     with rig.Service(tmp_path, "--config", config, "--adapt", "off") as service:
         state = service.state
@@ -366,7 +366,7 @@ def test_a_killed_service_keeps_its_sightings_and_the_next_run_closes_them(tmp_p
         service.process.wait()
         psutil.wait_procs(children, 30)
     before = ask(state).sightings
-    assert any(each.open for each in before) and abs(before[0].time.timestamp() - time.time()) < 600
+    assert any(each.open for each in before) and began < before[0].time.timestamp() < time.time()
 
     assert rig.svp("run", clip, "--state", state, "--duration", 1).returncode == 0
     assert not any(each.open for each in ask(state).sightings)
