@@ -18,15 +18,18 @@ from engines.errors import Unusable
 from engines.weights import Weights
 from nodes.cluster.actor import Terms
 from nodes.cluster.batches import MAX_MESSAGES, gather
+from nodes.cluster.fingerprint import fingerprint
 from nodes.config.model import Camera
 from nodes.config.options import Options
-from nodes.supervisor.cameras import Cameras
+from nodes.supervisor.cameras import FILES_PER_THREAD, Cameras
+from nodes.supervisor.children import BUSY_PATIENCE_SECONDS, BUSY_SECONDS
 from nodes.supervisor.crew import STRAGGLER_SECONDS, Crew
 from nodes.supervisor.machines import Usage
 from stream.bus import Inbox, Outbox
 from stream.errors import BadInput
 from stream.messages import Finished, Heartbeat, Resume, StopCamera, WriteFailed
 from stream.metrics import Metrics
+from stream.source import parse_source
 from tests import cluster_rig, rig
 
 
@@ -118,6 +121,18 @@ def test_nobody_is_lost_because_the_supervisor_was_held_up():
     assert crew.cull() == {}
 
 
+def test_a_worker_that_answers_and_finishes_nothing_is_first_unhealthy_and_then_replaced():
+    crew = filled(Crew(Room(1), Metrics()))
+    assert crew.has_started(with_adapt=False)
+    (worker,) = crew.workers
+    worker.started_at -= 3600
+    for busy_seconds, is_stuck in [(BUSY_SECONDS, False), (BUSY_PATIENCE_SECONDS, True)]:
+        crew.hear(Heartbeat(worker.name, busy_seconds=busy_seconds))
+        assert (worker.is_stuck, crew.cull()) == (is_stuck, {})
+    crew.hear(Heartbeat(worker.name, busy_seconds=BUSY_PATIENCE_SECONDS + 1))
+    assert crew.cull() == {worker: "worker-0 stopped answering"}
+
+
 def test_the_work_starts_without_an_unfit_or_unplaced_worker_but_not_without_all():
     crew = filled(Crew(Room(1, 1, 1), Metrics()), ready=False)
     crew.note_fault("worker-0", BadInput("other weights"))
@@ -184,3 +199,27 @@ def test_a_file_that_no_machine_has_fails_in_one_line(tmp_path, clip):
     (error,) = cameras.errors
     assert "no machine" in error
     assert cameras.slots["c0"].done
+
+
+def test_another_file_at_the_same_path_is_told_from_the_supervisors(tmp_path):
+    source, found = parse_source(str(path := tmp_path / "a.mp4")), []
+    for data in (b"a" * 100_000, b"b" * 100_000, b"a" * 100_001, b"a" * 100_000):
+        path.write_bytes(data)
+        found.append(fingerprint(source))
+    assert list(map(found.index, found)) == [0, 1, 2, 0]
+
+
+def test_files_wait_their_turn_and_one_that_has_ended_is_no_camera_that_is_down(tmp_path, clip):
+    urls = ["rtsp://127.0.0.1:1/", *[str(clip)] * (FILES_PER_THREAD + 1)]
+    cameras, workers = cameras_of(tmp_path, urls), filled(Crew(Room(1), Metrics())).workers
+    live, file, *_, last = cameras.slots.values()
+
+    def up(slot):
+        return cameras.metrics.registry.get_sample_value("svp_camera_up", {"camera": slot.name})
+
+    assert cameras.reconcile(workers) == list(cameras.slots.values())[:-1]
+    assert up(file) == 1
+    for slot in (live, file):
+        cameras.note_finished(Finished(camera=slot.name))
+    assert cameras.reconcile(workers) == [live, last]
+    assert (up(live), up(file), file.state) == (0, None, "ended")
