@@ -20,7 +20,7 @@ from nodes.config.options import Options
 from nodes.supervisor.cameras import Cameras
 from nodes.supervisor.children import Child
 from nodes.supervisor.local import ThisMachine
-from nodes.supervisor.loop import Supervisor
+from nodes.supervisor.loop import STUCK_SECONDS, Supervisor
 from nodes.supervisor.numbering import Numbering
 from stream.bus import Outbox
 from stream.messages import (
@@ -136,6 +136,25 @@ def test_a_reset_between_workers_is_not_undone_by_an_update_in_the_making(superv
     assert not slot.heads.versions()
     supervisor._handle(replace(late, generation=slot.generation))
     assert slot.heads.versions()
+
+
+def test_a_frozen_camera_gives_no_sample_and_takes_no_update(supervisor, told):
+    slot, heads = supervisor.cameras.slots["door"], {"parser": [Packed.of(np.ones(1))]}
+    update = Update(camera="door", network="parser", outcome="accepted", heads=heads)
+    update.generation = slot.generation
+    slot.heads.freeze(True)
+    told.clear()
+    supervisor._handle(Sample(camera="door", scene=0, waiting=False))
+    supervisor._handle(update)
+    assert not slot.heads.versions()
+    assert [(type(each), each.heads) for each in told] == [(Head, {})]
+
+
+def test_a_supervisor_that_has_stopped_ticking_is_unhealthy(supervisor):
+    supervisor.crew.workers[0].heard_at = supervisor.ticked_at = time.monotonic() + 3600
+    assert supervisor.is_healthy
+    supervisor.ticked_at = time.monotonic() - STUCK_SECONDS
+    assert not supervisor.is_healthy
 
 
 def numbered(frames, since):
