@@ -1,12 +1,14 @@
 """Tokens, Host and Origin, TLS and CURVE. Nothing here binds or reaches any address but loopback."""
 
 import asyncio
+import json
 import re
 import socket
 import ssl
 import subprocess
 import sys
 from contextlib import ExitStack, closing
+from hashlib import sha256
 
 import aiohttp
 import pytest
@@ -15,6 +17,7 @@ import zmq
 from nodes.config.exposure import check_listen, check_publish
 from nodes.config.model import Access
 from nodes.config.options import Options
+from nodes.sightings.audit import Audit
 from nodes.site import Site
 from nodes.web import listener
 from nodes.web.access import _signed
@@ -122,6 +125,15 @@ def test_a_session_outlives_a_restart_and_dies_with_its_token(tmp_path):
         assert role(cookie) is None
 
 
+def test_the_audit_log_tells_tokens_apart_without_giving_them_away(web):
+    for role in ("view", "admin"):
+        assert web("GET", "/api/sightings", token=TOKENS[role]).status == 200
+    assert [json.loads(line)["who"] for line in Audit(web.state).lines()] == [
+        f"{role} token {sha256(TOKENS[role].encode()).hexdigest()[:8]} at 127.0.0.1"
+        for role in ("view", "admin")
+    ]
+
+
 def test_a_withdrawn_token_gets_no_more_pictures(web):
     cookie = {"Cookie": log_in(web, "view").partition(";")[0]}
     previews = web.supervisor.observers[-1]
@@ -149,6 +161,7 @@ def test_the_console_needs_no_token_and_allows_only_its_own_files(web):
     assert (page.status, page.headers["Content-Type"]) == (200, "text/html")
     policy = page.headers["Content-Security-Policy"]
     assert "default-src 'none'" in policy and "unsafe" not in policy
+    assert "frame-ancestors 'none'" in policy
     linked = re.findall(r'(?:src|href)="([^#][^"]*)"', page.body.decode())
     assert {web("GET", f"/{name}").status for name in linked} == {200}
     assert web("GET", "/..%2Fapp.py").status == 404

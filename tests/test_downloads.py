@@ -25,6 +25,16 @@ def test_the_hub_is_not_asked_again_for_a_model_that_is_here():
     assert not callers
 
 
+def test_usage_data_is_turned_off_before_any_library_could_send_it():
+    switches = "OPENVINO_TELEMETRY_OPTOUT", "HF_HUB_DISABLE_TELEMETRY"
+    code = (
+        "import os, sys, engines;"
+        f"print(*map(os.getenv, {switches}), *{{'openvino', 'huggingface_hub'}} & set(sys.modules))"
+    )
+    env = os.environ | dict.fromkeys(switches, "0")
+    assert subprocess.check_output([sys.executable, "-c", code], env=env, text=True) == "1 1\n"
+
+
 def test_a_mistyped_folder_is_refused_in_plain_words(tmp_path):
     with pytest.raises(Unusable, match="name a hub model or a folder"):
         HubDetector(str(tmp_path / "no/such/folder"))

@@ -1,5 +1,7 @@
 """Infrared, redaction, ignored areas, previews and thumbnails, on the real pipeline."""
 
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 import pytest
@@ -13,7 +15,7 @@ from nodes.track import Tracked
 from nodes.worker.pipeline import Pipeline
 from nodes.worker.portraits import Portraits
 from nodes.worker.scene import Scene
-from nodes.worker.views import Views
+from nodes.worker.views import WATCH_SECONDS, Views
 from stream.frames import Frame
 from tests import rig
 
@@ -153,11 +155,15 @@ def test_a_thumbnail_is_cut_from_the_planes_and_shows_nothing_that_is_redacted(p
         assert detail(hidden, whole) < 0.15 * detail(shown, whole)
 
 
-def test_previews_are_made_only_while_someone_watches(play):
+def test_previews_are_made_only_while_someone_watches(play, monkeypatch):
     views = play(rig.demo_pictures()[:1])
     assert views.previews() == views.thumbnails() == []
+    clock = SimpleNamespace(monotonic=lambda: 100)
+    monkeypatch.setattr("nodes.worker.views.time", clock)
     views.watch(224)
     assert decoded(views.previews()[0].jpeg).shape == (128, 224, 3)
+    clock.monotonic = lambda: 101 + WATCH_SECONDS
+    assert views.previews() == []
 
 
 def test_a_preview_is_cut_from_the_planes_and_redacted(play):

@@ -348,6 +348,16 @@ def test_segments_go_by_age_and_size_and_nothing_else_does(tmp_path):
     assert sorted(path.name for path in tmp_path.glob("door/*")) == [names[2], "notes"]
 
 
+def test_the_audit_log_keeps_its_latest_13_months(tmp_path):
+    names = [f"{year}-{month:02}.jsonl" for year in (2001, 2002) for month in range(1, 13)]
+    (folder := tmp_path / "audit").mkdir()
+    for name in names:
+        (folder / name).touch()
+    with keeping(tmp_path) as kept:
+        swept(kept)
+    assert sorted(path.name for path in folder.iterdir()) == names[-13:]
+
+
 def test_a_service_prunes_its_segments(tmp_path):
     (old := tmp_path / "out/door/2020-01-01T000000.000000Z").mkdir(parents=True)
     os.utime(old, (1, 1))
