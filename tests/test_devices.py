@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from engines.backends import builds
+from engines.backends import builds, openvino
 from engines.backends.gpu import choice, driver
 from engines.backends.host import OnHost
 from engines.errors import Unusable
@@ -70,6 +71,20 @@ def test_another_gpu_or_library_needs_another_build(choose, monkeypatch):
     folders.add(choose("cuda", cuda=1).folder)
     monkeypatch.setattr(choice, "library_versions", lambda: {"cupy-cuda13x": "99"})
     assert len(folders | {choose("cuda", cuda=1).folder}) == 3
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["networks/parser.py", "geometry.py", "parts.py", "backends/openvino.py", "backends/build.py"],
+)
+def test_a_change_of_the_code_needs_another_build(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(openvino, "make", lambda folder, *_: folder)
+    before, read = openvino.built(Weights(), tmp_path), Path.read_bytes
+    assert openvino.built(Weights(), tmp_path) == before
+    monkeypatch.setattr(
+        Path, "read_bytes", lambda path: read(path) + b"#" * path.match(f"engines/{name}")
+    )
+    assert openvino.built(Weights(), tmp_path) != before
 
 
 def test_a_build_that_fails_gives_its_cause_and_is_not_kept(tmp_path):

@@ -10,12 +10,15 @@ import sys
 import time
 from contextlib import closing
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from nodes.state import tracks
 from nodes.state.segments import SegmentPruner
+from nodes.worker.recorder import Recorder, Segments
 from tests import rig
 from tests.faults_rig import Calendar, Disk
 from tests.rig import assert_refused
@@ -159,6 +162,18 @@ def test_segments_that_cannot_be_removed_spare_no_others(tmp_path, monkeypatch, 
     SegmentPruner(tmp_path).prune(math.inf, math.inf)
     assert sorted(tmp_path.glob("door/*")) == [linked, stuck]
     assert f"{stuck}: directory not empty" in caplog.text
+
+
+def test_a_live_cameras_results_go_into_a_new_segment_each_hour(tmp_path, monkeypatch):
+    clock = SimpleNamespace()
+    monkeypatch.setattr("nodes.worker.recorder.time", clock)
+    begin = partial(Recorder, labels=False, video=False)
+    with closing(Segments(tmp_path, begin, pytest.fail)) as segments:
+        for seconds in (0, 3599, 3600, 3601):
+            clock.monotonic = partial(float, seconds)
+            segments.write(None, b"%d" % seconds, None)
+    files = sorted(tmp_path.glob("*/results.jsonl"))
+    assert list(map(rig.read_results, files)) == [[0, 3599], [3600, 3601]]
 
 
 def test_track_numbers_are_reserved_once_the_disk_takes_them_again(tmp_path, monkeypatch):
