@@ -8,13 +8,30 @@ import subprocess
 import urllib.parse
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
+from types import SimpleNamespace
 
 import pytest
 import yaml
+from msgspec.structs import replace
 
 from nodes.logs import counting_failed_writes, failed_writes
+from nodes.worker.camera import Camera
+from nodes.worker.cores import Cores
 from stream.metrics import DROP_REASONS, OUTCOMES, STAGES, Metrics
-from tests.rig import DEMO, NO_PROXY, ROOT, Service, accepts, free_port, program, wait_for
+from stream.source import parse_source
+from tests.rig import (
+    DEMO,
+    NO_PROXY,
+    ROOT,
+    Service,
+    accepts,
+    demo_pictures,
+    free_port,
+    order,
+    program,
+    wait_for,
+    write_clip,
+)
 from tests.web_rig import Web, path, send
 
 COMPOSE, MONITORING = ROOT / "deploy/compose", ROOT / "deploy/monitoring"
@@ -161,6 +178,23 @@ def test_a_removed_cameras_series_go_away(tmp_path):
         web("DELETE", path("cameras", "door"))
         wait_for(lambda: series("door") == 0)
         assert series("yard") == before
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_only_a_picture_that_repeats_is_counted_as_unchanged(tmp_path, models, is_frozen):
+    pictures = demo_pictures()[:1] * 6 if is_frozen else demo_pictures()[:6]
+    source = parse_source(str(write_clip(tmp_path / "a.avi", pictures, codec="ffv1")))
+    launch, sent, metrics = SimpleNamespace(out=None, threads=1), [], Metrics()
+    uplink = SimpleNamespace(send=sent.append)
+    Camera(replace(order(), source=source), launch, models, Cores(models, 1), uplink).run()
+    *frames, finished = sent
+    assert (len(frames), finished.error) == (6, None)
+    metrics.add_camera("c")
+    for processed in frames:
+        metrics.count_frame(processed, 0, 0)
+    assert (
+        metrics.registry.get_sample_value("svp_unchanged_frames", {"camera": "c"}) == 5 * is_frozen
+    )
 
 
 def test_a_failed_write_is_counted_and_still_logged(caplog):
