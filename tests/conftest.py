@@ -42,6 +42,13 @@ def models(backend):
 
 
 @pytest.fixture
+def short_rounds(monkeypatch):
+    """Sightings are stored at once, by a keeper that starts after this."""
+    for module in ("keeper", "writer"):
+        monkeypatch.setattr(f"nodes.sightings.{module}.ROUND_SECONDS", 0.01)
+
+
+@pytest.fixture
 def relay(tmp_path):
     with closing(rig.Relay(tmp_path)) as relay:
         yield relay

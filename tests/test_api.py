@@ -91,8 +91,7 @@ def test_awkward_names_work_in_every_route(web, name):
     reply = web("PUT", path("rules", name), rule).json
     assert reply["name"] == name and web("PUT", path("rules", name), reply).json == reply
     assert "renamed" in web("PUT", path("rules", "other"), reply).json["error"]
-    for frame in range(60):
-        web.tell(person_at(name, frame, 5 + frame * 1.3))
+    web.tell(*(person_at(name, frame, 5 + frame * 1.3) for frame in range(60)))
     assert web("GET", "/api/counts").json[name]["zones"] == {name: 1}
     assert name in [event["rule"] for event in web("GET", "/api/events").json]
     assert web("PUT", path("rules", name, "armed"), False).status == 204
@@ -191,14 +190,12 @@ def test_a_refusal_says_why_and_changes_nothing(shared, method, target, body, st
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_sightings_are_found_held_exported_and_deleted(web, name):
+def test_sightings_are_found_held_exported_and_deleted(short_rounds, web, name):
     web("POST", "/api/cameras", {"name": name, "url": DOOR["url"], "zones": {name: SQUARE}})
     jpeg = cv2.imencode(".jpg", np.zeros((40, 20, 3), np.uint8))[1].tobytes()
     for camera in ("door", name):
-        for frame in range(20):
-            web.tell(person_at(camera, frame, 50))
-        web.tell(Thumbnail(camera, 1, jpeg))
-        web.tell(CameraStatus(camera=camera, up=False))
+        web.tell(*(person_at(camera, frame, 50) for frame in range(20)))
+        web.tell(Thumbnail(camera, 1, jpeg), CameraStatus(camera=camera, up=False))
     filters = urlencode({"camera": name, "zone": name})
     search = f"/api/sightings?{filters}"
     [found] = rig.wait_for(lambda: web("GET", f"{search}&upper=").json["sightings"])

@@ -35,9 +35,7 @@ LIVE = {"url": "rtsp://127.0.0.1:9/never-opened"}
 
 
 @pytest.fixture(autouse=True)
-def hurry(monkeypatch):
-    for module in (keeper, writer):
-        monkeypatch.setattr(module, "ROUND_SECONDS", 0.01)
+def hurry(monkeypatch, short_rounds):
     monkeypatch.setattr(writer, "SWEEP_SECONDS", 0.01)
     monkeypatch.setattr(keeper, "CLOSE_SECONDS", 60)
 
@@ -324,7 +322,8 @@ def test_over_the_size_the_oldest_go_but_not_the_held(tmp_path):
     assert (tmp_path / FILE).stat().st_size <= 2e6
 
 
-def test_the_cutoff_for_dated_things_survives_steps_of_the_clock(tmp_path, clock):
+def test_the_cutoff_for_dated_things_survives_steps_of_the_clock(tmp_path, clock, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda _: None)  # The ledger is saved hundreds of times.
     kept, written = Retention(tmp_path, Policy(days=1)), []
     for minute in range(0, 3 * 1440, 5):
         clock.wall += {500: 9, 1005: -20, 1010: 11}.get(minute, 0) * DAY_SECONDS

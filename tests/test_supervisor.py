@@ -88,6 +88,7 @@ def test_a_child_that_cannot_be_started_is_tried_again_later_and_leaks_nothing(
 
     (lost,) = supervisor.crew.workers
     lost.started_at, lost.heard_at, lost.spent_seconds = -3600, -3600, 500
+    monkeypatch.setattr("nodes.supervisor.crew.RESTART_SECONDS", 0.1)
     descriptors = psutil.Process().num_fds()
     with monkeypatch.context() as patched:
         patched.setattr(subprocess, "Popen", refuse)

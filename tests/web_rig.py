@@ -87,6 +87,7 @@ class Web(ExitStack):
     def ask(self, action):
         return self.supervisor.call(action).result(60)
 
-    def tell(self, news):
+    def tell(self, *news):
         """As if a worker had said it."""
-        self.ask(lambda: [observer.observe(news) for observer in self.supervisor.observers])
+        observers = self.supervisor.observers
+        self.ask(lambda: [observer.observe(each) for each in news for observer in observers])
