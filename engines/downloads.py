@@ -3,7 +3,8 @@
 import logging
 from pathlib import Path
 
-from huggingface_hub import try_to_load_from_cache
+import transformers
+from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
 
 log = logging.getLogger(__name__)
 
@@ -16,7 +17,17 @@ def nearest(name: str) -> str:
     return str(Path(cached).parent) if isinstance(cached, str) else name
 
 
-def announce(name: str) -> None:
-    """Say so, if loading that model will download it."""
-    if not Path(nearest(name)).exists():
-        log.info("Fetching %s from the Hugging Face hub. This happens once.", name)
+def prepare_to_load(name: str) -> None:
+    """Say so if that will download it, and raise OSError at once if it cannot."""
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    logging.getLogger("huggingface_hub").handlers.clear()  # Its lines reach our log as well.
+    if Path(nearest(name)).exists():
+        return
+    log.info("Fetching %s from the Hugging Face hub. This happens once.", name)
+    if not try_to_load_from_cache(name, "config.json"):
+        try:  # Loading would retry for a minute and a half, with a warning each time.
+            url, seconds = hf_hub_url(name, "config.json"), constants.HF_HUB_DOWNLOAD_TIMEOUT
+            get_hf_file_metadata(url, timeout=seconds, retry_on_errors=False)
+        except Exception as error:  # The types are those of the client's own HTTP library.
+            raise OSError(f"the hub does not give {name}") from error

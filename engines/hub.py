@@ -11,14 +11,13 @@ import cv2
 import numpy as np
 import openvino as ov
 import torch
-import transformers
 from filelock import FileLock
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoImageProcessor, AutoModelForObjectDetection
 from transformers.utils import cached_file
 
 from engines.arrays import Array, Boxes, Floats, Picture, Size
-from engines.downloads import announce, nearest
+from engines.downloads import nearest, prepare_to_load
 from engines.errors import Unusable
 
 TEACHER = "facebook/detr-resnet-50"
@@ -91,10 +90,8 @@ class HubDetector:
     def __init__(
         self, name: str, *, cache: Path | None = None, device: str = "cpu", threads: int = 0
     ) -> None:
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
         try:
-            announce(name)
+            prepare_to_load(name)
             self.processor = AutoImageProcessor.from_pretrained(nearest(name))
             labels = AutoConfig.from_pretrained(nearest(name)).id2label
             self.names = {number: label.lower() for number, label in labels.items()}

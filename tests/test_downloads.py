@@ -1,15 +1,19 @@
 """What is asked of the Hugging Face hub."""
 
+import json
 import os
 import select
 import socket
+import socketserver
 import subprocess
 import sys
+import threading
 
 import pytest
 
 from engines.errors import Unusable
 from engines.hub import TEACHER, HubDetector
+from tests import rig
 
 
 def test_the_hub_is_not_asked_again_for_a_model_that_is_here():
@@ -23,6 +27,28 @@ def test_the_hub_is_not_asked_again_for_a_model_that_is_here():
         subprocess.run([sys.executable, "-c", load], env=env, check=True, timeout=100)
         callers, _, _ = select.select([hub], [], [], 0)
     assert not callers
+
+
+def test_a_hub_that_is_out_of_reach_is_asked_once_and_logs_nothing_of_its_own(tmp_path, clip):
+    calls = []
+
+    class HangUp(socketserver.BaseRequestHandler):
+        def handle(self):
+            calls.append(self.request.recv(4))
+
+    with socketserver.TCPServer(("127.0.0.1", 0), HangUp) as hub:
+        threading.Thread(target=hub.serve_forever, args=[0.02]).start()
+        env = os.environ | {
+            "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_address[1]}",
+            "HF_HOME": str(tmp_path),
+            "HF_HUB_ETAG_TIMEOUT": "10",
+            "HF_HUB_OFFLINE": "0",
+        }
+        command = [rig.SVP, "--log-format", "json", "run", clip, "--detector", TEACHER]
+        done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+        hub.shutdown()
+    messages = [json.loads(line)["message"] for line in done.stderr.splitlines()]
+    assert calls == [b"HEAD"] and "as a person detector" in messages[-1]
 
 
 def test_usage_data_is_turned_off_before_any_library_could_send_it():

@@ -9,7 +9,7 @@ import transformers
 from torch import Tensor, nn
 
 from engines.arrays import Picture
-from engines.downloads import announce, nearest
+from engines.downloads import nearest, prepare_to_load
 from engines.errors import Unusable
 from engines.objects.classes import NAMES
 from engines.precision import fastest_precision
@@ -37,10 +37,8 @@ def _normalised(pictures: Tensor) -> Tensor:
 class Dino(nn.Module):
     def __init__(self, name: str = BACKBONE) -> None:
         super().__init__()
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
         try:
-            announce(name)
+            prepare_to_load(name)
             self.model = transformers.Dinov2Model.from_pretrained(
                 nearest(name), use_safetensors=True
             )
