@@ -218,7 +218,7 @@ def test_files_wait_their_turn_and_one_that_has_ended_is_no_camera_that_is_down(
         return cameras.metrics.registry.get_sample_value("svp_camera_up", {"camera": slot.name})
 
     assert cameras.reconcile(workers) == list(cameras.slots.values())[:-1]
-    assert up(file) == 1
+    assert (up(file), up(last)) == (1, None)
     for slot in (live, file):
         cameras.note_finished(Finished(camera=slot.name))
     assert cameras.reconcile(workers) == [live, last]

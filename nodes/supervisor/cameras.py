@@ -110,6 +110,8 @@ class Cameras:
                 name, Heads(self.state, name, self.digest), CameraStatus(camera=name, up=False)
             )
             self.metrics.add_camera(name)
+            if not cameras[name].source.is_live:
+                self.metrics.up.remove(name)  # A file that waits its turn is not down.
         for name, slot in self.slots.items():
             slot.wanted = self._order(name, cameras[name]) if name in cameras else None
         self.slots = {name: self.slots[name] for name in [*cameras, *self.slots]}
