@@ -9,7 +9,7 @@ from math import ceil
 from nodes.machine import CORES_PER_WORKER
 
 FRAME_MS = 16
-"""Of one core of the bf16 machine, from docs/performance.md."""
+"""A live frame on one core of the bf16 machine: that of docs/performance.md, rounded up."""
 SUPERVISOR_MS = 0.22
 """Under load, from benchmarks/supervisor.py."""
 LOAD = 0.7
