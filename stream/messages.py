@@ -57,6 +57,8 @@ class Launch(Tagged, kw_only=True):
     video: bool
     overwrite: bool = False
     live: bool = False
+    first_file: tuple[tuple[int, int], int] | None = None
+    """Its `size` and `detector_pixels`, so that a worker can compile all its networks at once."""
     device: str = "cpu"
     """AdaptNet's, as torch names it."""
     teacher: bool = False

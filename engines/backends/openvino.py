@@ -119,7 +119,7 @@ class OpenVino(OnHost):
         return Copies(partial(self._compile, graph, *shapes))
 
     def _compile(self, graph: Graph, *shapes: tuple[int, ...]) -> ov.InferRequest:
-        model = _model(self.folder / file_of(graph, shapes[0])).clone()
+        model = _model(self.folder / (file := file_of(graph, shapes[0]))).clone()
         model.reshape(dict(enumerate(map(ov.PartialShape, shapes))))
         settings = {
             # In bf16, a sampling position near a crop's edge is off by a fifth of a cell.
@@ -127,7 +127,8 @@ class OpenVino(OnHost):
             "NUM_STREAMS": 1,
             "INFERENCE_NUM_THREADS": 1,
             "ENABLE_CPU_PINNING": False,
-            # From the cache a graph loads in half the time, but with weights of its own.
-            "CACHE_DIR": "" if graph == "describe" else str(self.folder / "compiled"),
+            # From the cache a graph loads in half the time, but with weights of its own, and
+            # those of the large trunk would add up.
+            "CACHE_DIR": "" if file == "describe.xml" else str(self.folder / "compiled"),
         }
         return _core().compile_model(model, "CPU", settings).create_infer_request()

@@ -23,6 +23,7 @@ from nodes.cluster.join import check_cluster, joined
 from nodes.config.exposure import check_listen, check_publish
 from nodes.config.model import Config
 from nodes.config.options import Options
+from nodes.detect import input_pixels
 from nodes.logs import counting_failed_writes, failed_writes
 from nodes.out import OUTPUTS, keep_inputs, prepare
 from nodes.outputs import Outputs
@@ -81,7 +82,8 @@ def run(options: Options) -> Summary:
         feed = _open_feed(stack, options, file)
         state = stack.enter_context(locked(options.state or private / "state"))
         site = Site(options, file, state)
-        machines = _open_machines(stack, site, _launch(options, file, private), digest)
+        launch = replace(_launch(options, file, private), first_file=_first_file(file, probes))
+        machines = _open_machines(stack, site, launch, digest)
         if options.out:
             _prepare_out(options.out, file, overwrite=options.overwrite)
         metrics = Metrics()
@@ -140,6 +142,12 @@ def _probe_files(config: Config) -> dict[str, Probe]:
     sources = {name: camera.source for name, camera in config.cameras.items()}
     found = {n: probe(Path(s.location)) for n, s in sources.items() if s.kind in ("file", "loop")}
     return {name: found[name] for name in config.files}
+
+
+def _first_file(config: Config, probes: dict[str, Probe]) -> tuple[tuple[int, int], int] | None:
+    for name, found in probes.items():
+        return (found.height, found.width), input_pixels(config.cameras[name].detector_size)
+    return None
 
 
 def _open_server(stack: ExitStack, options: Options, config: Config) -> Server | None:

@@ -4,6 +4,7 @@ import gc
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from operator import call
 
 from engines.arrays import Size
 from nodes.child import STOP_SECONDS, serve
@@ -35,14 +36,7 @@ class Worker:
         self.launch, self.uplink = launch, uplink
         self.models = Models.load(launch)
         self.cores = Cores(self.models, launch.threads)
-        if self.cores.is_shared:
-            list(self.cores.pool.map(self.models.warm_up_parser, CROP_SIZES))
-            # Compiling for one camera would hold up all the others in its batch.
-            warm_up = partial(self.models.warm_up_detector, pixels=DEFAULT_PIXELS)
-            list(self.cores.pool.map(warm_up, USUAL_PICTURES))
-        else:
-            with ThreadPoolExecutor(len(CROP_SIZES)) as all_at_once:  # So no core idles at the end.
-                list(all_at_once.map(self.models.warm_up_parser, CROP_SIZES))
+        self._warm_up()
         self.models.backend.admit_decoders()
         gc.freeze()  # Else a full collection walks all of torch, while every camera waits.
         self.cameras: dict[str, Camera] = {}
@@ -95,6 +89,20 @@ class Worker:
             camera.stop()
         for camera in self.cameras.values():
             camera.join(max(deadline - time.monotonic(), 0))
+
+    def _warm_up(self) -> None:
+        jobs = [partial(self.models.warm_up_parser, size) for size in CROP_SIZES]
+        detector = self.models.warm_up_detector
+        if self.cores.is_shared:
+            # Compiling for one camera would hold up all the others in its batch.
+            jobs += [partial(detector, size, DEFAULT_PIXELS) for size in USUAL_PICTURES]
+            list(self.cores.pool.map(call, jobs))
+            return
+        if self.launch.first_file:
+            size, pixels = self.launch.first_file
+            jobs.append(partial(detector, Size(*size), pixels))
+        with ThreadPoolExecutor(len(jobs)) as all_at_once:  # So no core idles at the end.
+            list(all_at_once.map(call, jobs))
 
 
 if __name__ == "__main__":
