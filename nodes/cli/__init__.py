@@ -4,7 +4,6 @@ import logging
 import os
 import signal
 import sys
-from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Literal, NoReturn
 
@@ -41,6 +40,8 @@ app.add_typer(experiments.app, name="experiment")
 
 def _show_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(f"svp-stream {version('svp-stream')}")
         raise typer.Exit
 

@@ -44,9 +44,11 @@ class Spoilt(Exception):
 
 
 def runs(frames: Iterator[Frame]) -> Iterator[list[Frame]]:
+    """The very first frame goes alone, so that its result waits for no other's."""
     for first in frames:
         length = min(math.ceil(RUN_PIXELS / math.prod(first.size)), MAX_RUN)
-        yield [first, *islice(frames, length - 1)]
+        left = length - first.number % length if first.number else 1
+        yield [first, *islice(frames, left - 1)]
 
 
 @dataclass(frozen=True)
