@@ -160,6 +160,18 @@ def test_live_shows_picture_health_and_events_with_names_as_text(page):
     assert page.locator("main img").count() == 0
 
 
+def test_pictures_return_after_their_socket_is_lost(page):
+    sockets = []
+
+    def lose_the_first(socket):
+        sockets.append(socket.connect_to_server() if sockets else socket.close())
+
+    page.route_web_socket("**/api/previews", lose_the_first)
+    page.goto("#live")
+    expect(page.locator(PAGES["live"])).to_be_visible()
+    assert len(sockets) == 2
+
+
 def test_search_filters_holds_and_downloads(page, service):
     open_search(page, service)
     page.wait_for_function("() => document.querySelector('.portrait img').naturalWidth")
@@ -199,6 +211,19 @@ def test_search_by_colour_and_time_says_what_it_could_not_know(browser, service)
         assert "since=2001-01-01T00%3A00" in asked.value.url
         expect(page.locator(".heading")).to_contain_text("0 sightings · 0 more might match")
         expect(page.get_by_text("No sightings")).to_be_visible()
+
+
+def test_a_range_starts_as_today_and_a_half_filled_one_blocks_no_other_period(page):
+    page.goto("#search")
+    period, since = page.get_by_role("combobox", name="Time"), page.get_by_label("From")
+    period.select_option("between")
+    assert since.input_value().endswith("T00:00")
+    since.press("Backspace")
+    assert not page.evaluate("document.forms[0].checkValidity()")
+    period.select_option("1h")
+    with page.expect_request(lambda request: "since=1h" in request.url):
+        button(page, "Search").click()
+    assert page.evaluate("document.forms[0].checkValidity()")
 
 
 def test_an_address_keeps_times_that_only_the_service_can_read(page, service):
@@ -260,7 +285,7 @@ def test_a_zone_and_its_rule_are_made_and_deleted_by_keyboard_alone(page, servic
     activate(page, button(page, f"Edit {zone}"))
     activate(page, button(page, "Delete"))
     activate(page, button(page.locator("dialog"), "Delete"))
-    expect(button(page, "Add zone")).to_be_visible()
+    expect(button(page, "Add zone")).to_be_focused()
     assert zone not in api(service, "cameras", CAMERA)["settings"]["zones"]
 
 
@@ -347,6 +372,15 @@ def test_a_camera_is_tested_added_changed_and_removed(page, service, relay, clip
 
     button(page, f"Edit {name}").click()
     page.get_by_label("Blur in all pictures").select_option("heads")
+    folded, threshold = page.get_by_text("Detection and recorder"), page.get_by_label("Threshold")
+    folded.click()
+    before = threshold.input_value()
+    threshold.clear()
+    threshold.press_sequentially("1e")
+    folded.click()
+    button(page, "Save").click()
+    expect(threshold).to_be_focused()
+    threshold.fill(before)
     with page.expect_request(lambda request: request.method == "PATCH") as change:
         button(page, "Save").click()
     assert change.value.post_data_json == {"redact": "heads"}

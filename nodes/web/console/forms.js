@@ -64,20 +64,25 @@ export function toggle(label, isOn, store, attributes) {
 
 export function form(content, buttons, submit) {
   const problem = el("p.note.bad", { role: "alert" });
-  const work = (node) => {
+  const work = () => {
     fill(problem);
     return submit(valuesOf(node));
   };
   const onsubmit = action(work, (text) => fill(problem, text).scrollIntoView({ block: "nearest" }));
-  return el("form.stack", { onsubmit }, content, problem, el("footer", buttons));
+  const node = el("form.stack", { onsubmit }, content, problem, el("footer", buttons));
+  // A browser cannot point at a wrong value that is folded away, and then says nothing.
+  const unfold = ({ target }) => target.closest("details")?.setAttribute("open", "");
+  node.addEventListener("invalid", unfold, { capture: true });
+  return node;
 }
 
-/** A modal form. It closes once `submit` has succeeded. */
+/** A modal form. It closes once `submit(values, close)` has succeeded, if not before. */
 export function dialog(title, content, verb, submit, tone = "primary") {
-  const cancel = button("Cancel", () => node.close());
+  const close = () => node.close();
+  const cancel = button("Cancel", close);
   const body = form(content, [cancel, el("button", { class: tone }, verb)], async (values) => {
-    await submit(values);
-    node.close();
+    await submit(values, close);
+    close();
   });
   const node = el(
     "dialog",

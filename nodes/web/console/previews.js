@@ -1,6 +1,6 @@
 // Live pictures, all over one WebSocket. Only those that are on the screen are asked for.
 
-import { route } from "./api.js";
+import { get, route } from "./api.js";
 import { el, setVars } from "./dom.js";
 
 const RETRY_MS = 2000;
@@ -67,9 +67,19 @@ export class Previews {
       // A frozen picture must never pass for a live one.
       for (const frame of this.#onScreen.values()) frame.classList.remove("live");
       this.#socket = null;
-      setTimeout(() => this.#ask(), RETRY_MS);
+      this.#retry();
     };
     return socket;
+  }
+
+  /** Firefox holds back a socket for up to a minute once several have failed, so it asks first. */
+  async #retry() {
+    await new Promise((wake) => setTimeout(wake, RETRY_MS));
+    if (this.#signal.aborted || document.hidden) return;
+    await get(route`session`).then(
+      () => this.#ask(),
+      () => this.#retry(),
+    );
   }
 
   async #paint(message) {

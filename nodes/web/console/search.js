@@ -135,13 +135,18 @@ function timeFields({ since = "", until = "" }, neighbour) {
   const chosen = isPeriod ? since : fits(since) && fits(until) ? "between" : "given";
   const periods = [...PERIODS, ...(chosen === "given" ? [[chosen, spelt]] : [])];
   const moment = (name, iso) => input(name, localTime(new Date(iso)), { type: "datetime-local" });
-  const range = el(
-    "div.stack",
-    { hidden: chosen !== "between" },
-    field("From", moment("since", since)),
-    field("Until", moment("until", until)),
-  );
-  const onchange = ({ target }) => (range.hidden = target.value !== "between");
+  const [from, to] = [moment("since", since), moment("until", until)];
+  const range = el("div.stack", field("From", from), field("Until", to));
+  // A half-filled field would stop the form, even while it is hidden.
+  const show = (value) => (range.hidden = from.disabled = to.disabled = value !== "between");
+  const onchange = ({ target }) => {
+    show(target.value);
+    // Firefox's calendar sets only the day, and a field without a time counts as empty.
+    const today = localTime(new Date()).slice(0, 10);
+    from.value ||= `${today}T00:00`;
+    to.value ||= `${today}T23:59`;
+  };
+  show(chosen);
   const period = select("period", [...periods, ["between", "Between…"]], chosen, { onchange });
   return [el("div.row", field("Time", period), neighbour), range];
 }

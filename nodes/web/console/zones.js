@@ -123,8 +123,9 @@ function shapeForm(camera, shape, editor, leave) {
     toast(`Saved the ${noun}`);
   };
   const remove = () =>
-    confirmed(`Delete ${name}?`, "This cannot be undone.", "Delete", async () => {
+    confirmed(`Delete ${name}?`, "This cannot be undone.", "Delete", async (_, close) => {
       await store(camera, shape, null);
+      close(); // Until then nothing else can take the focus.
       await leave(true);
     });
   const content = [
