@@ -2,19 +2,32 @@
 
 import json as jsonlib
 import logging
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from textwrap import indent
 
 failed_writes = logging.getLogger("nodes.failed_writes")
 """Where any thread reports a write that failed, so that it is counted as well as logged."""
+
+PRIORITIES = {logging.WARNING: "<4>", logging.ERROR: "<3>", logging.CRITICAL: "<2>"}
+"""As sd-daemon(3) marks a line for the journal, which takes any other for mere information."""
+
+
+def _goes_to_journal() -> bool:
+    """The variable is inherited, also by a process whose standard error goes elsewhere."""
+    if stream := os.environ.get("JOURNAL_STREAM"):
+        found = os.fstat(2)
+        return stream == f"{found.st_dev}:{found.st_ino}"
+    return False
 
 
 class Lines(logging.Handler):
     def __init__(self, *, json: bool) -> None:
         super().__init__()
-        self.json = json
+        self.json, self.marks = json, PRIORITIES if _goes_to_journal() else {}
 
     def emit(self, record: logging.LogRecord) -> None:
         text, time = self.format(record), datetime.fromtimestamp(record.created, UTC)
@@ -28,7 +41,7 @@ class Lines(logging.Handler):
             line = f"{time.astimezone():%H:%M:%S} {text}"
         # Looked up each time, because the status display stands in for it while it is shown.
         with suppress(OSError):  # The log may be on the disk that is full, or its reader gone.
-            sys.stderr.write(line + "\n")
+            sys.stderr.write(indent(line, self.marks.get(record.levelno, "")) + "\n")
 
 
 def log_to(handler: logging.Handler) -> None:

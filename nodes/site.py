@@ -51,6 +51,8 @@ class Site:
         """It may refuse the file."""
         self.set_aside: list[Edit] = []
         """A run without the file says nothing about the file, and so must keep the edits of it."""
+        self.was_refused = False
+        """Of the last reload that nobody waited for."""
         if file.is_live:
             self.config, kept = merge(file, self.edits.value)
             if options.config:
@@ -77,18 +79,20 @@ class Site:
             self.on_reload(file)
             config, kept = merge(file, self.edits.value)
             self._adopt(config, kept if self.options.config else self.edits.value, self.set_aside)
-            self.file = file
+            self.file, self.was_refused = file, False
         log.info("The configuration is reloaded")
         if self.needs_restart:
             log.warning("Changes to %s need a restart", ", ".join(self.needs_restart))
 
-    def reload_soon(self) -> None:
+    def reload_soon(self, *, if_changed: bool = False) -> None:
         """For a signal handler, which must not wait and has nobody to raise to."""
 
         def reload() -> None:
             try:
-                self.reload()
+                if not if_changed or self.options.read() != self.file:
+                    self.reload()
             except (BadInput, OSError) as error:
+                self.was_refused = True
                 log.error("%s; the running configuration stays", error)
 
         threading.Thread(target=reload, name="reload", daemon=True).start()

@@ -4,6 +4,7 @@ import os
 import socket
 from contextlib import suppress
 
+from nodes.site import Site
 from nodes.supervisor.loop import Supervisor
 from stream.messages import Message
 from stream.results import Result
@@ -15,8 +16,8 @@ class Notifier:
     It runs on the supervisor's thread, so the watchdog also bites when that thread hangs.
     """
 
-    def __init__(self, supervisor: Supervisor) -> None:
-        self.supervisor = supervisor
+    def __init__(self, supervisor: Supervisor, site: Site) -> None:
+        self.supervisor, self.site, self.was_ready = supervisor, site, False
         address = os.environ.get("NOTIFY_SOCKET", "")
         self.address = f"\0{address[1:]}" if address.startswith("@") else address
         self.socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
@@ -29,12 +30,18 @@ class Notifier:
         """Says everything each time, so a lost datagram costs nothing."""
         supervisor, slots = self.supervisor, self.supervisor.cameras.slots.values()
         up = sum(slot.status.up for slot in slots)
+        # `systemctl reload` only sends a signal, and reports success whatever comes of it.
+        refusal = "; the last reload was refused, and the journal says why" * self.site.was_refused
         lines = (
-            ["READY=1", f"STATUS={up} of {len(slots)} cameras are up"]
+            ["READY=1", f"STATUS={up} of {len(slots)} cameras are up{refusal}"]
             if supervisor.is_ready
             else ["STATUS=The models are loading"]
         )
         self._send(lines + (["WATCHDOG=1"] if supervisor.is_healthy else []))
+        if "READY=1" in lines and self.address and not self.was_ready:
+            self.was_ready = True
+            if self.site.file.is_live:  # Until now, systemd has swallowed any reload.
+                self.site.reload_soon(if_changed=True)
 
     def close(self) -> None:
         self._send(["STOPPING=1"])

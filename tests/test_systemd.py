@@ -1,3 +1,4 @@
+import os
 import socket
 import subprocess
 import uuid
@@ -6,6 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from nodes.config.options import Options
+from nodes.site import Site
 from nodes.systemd import Notifier
 from tests.rig import ROOT, SVP, Service, program, wait_for
 
@@ -29,8 +32,18 @@ def heard(listener):
     return listener.recv(4096).decode().splitlines()
 
 
-def supervisor(*, ready, healthy):
-    return SimpleNamespace(is_ready=ready, is_healthy=healthy, cameras=SimpleNamespace(slots={}))
+@pytest.fixture
+def site(tmp_path):
+    (path := tmp_path / "svp.yaml").write_text("{}")
+    options = Options(config=path)
+    return Site(options, options.read(), tmp_path)
+
+
+def notifying(site, *, healthy=True):
+    cameras = SimpleNamespace(slots={})
+    return closing(
+        Notifier(SimpleNamespace(is_ready=True, is_healthy=healthy, cameras=cameras), site)
+    )
 
 
 def test_a_service_tells_of_its_loading_its_cameras_and_its_stop(tmp_path, systemd, clip):
@@ -47,24 +60,49 @@ def test_a_service_tells_of_its_loading_its_cameras_and_its_stop(tmp_path, syste
         assert service.process.wait(30) == 0
 
 
-def test_the_watchdog_goes_unfed_while_a_worker_is_stuck(tmp_path, monkeypatch):
+def test_the_watchdog_goes_unfed_while_a_worker_is_stuck(site, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("NOTIFY_SOCKET", "notify")
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
         listener.bind("notify")
-        with closing(Notifier(supervisor(ready=True, healthy=False))) as notifier:
+        with notifying(site, healthy=False) as notifier:
             notifier.tick()
         assert heard(listener) == ["READY=1", "STATUS=0 of 0 cameras are up"]
 
 
-def test_a_busy_or_absent_systemd_holds_nothing_up(systemd, monkeypatch):
+def test_a_busy_or_absent_systemd_holds_nothing_up(site, systemd, monkeypatch):
     monkeypatch.setenv("NOTIFY_SOCKET", address(systemd))
-    with closing(Notifier(supervisor(ready=True, healthy=True))) as notifier:
+    with notifying(site) as notifier:
         for _ in range(5000):  # Far more than the socket holds.
             notifier.tick()
         assert "WATCHDOG=1" in heard(systemd)
         systemd.close()
         notifier.tick()
+
+
+def test_a_file_changed_during_the_start_is_read_and_a_refusal_shows(site, systemd, monkeypatch):
+    monkeypatch.setenv("NOTIFY_SOCKET", address(systemd))
+    with notifying(site) as notifier:
+
+        def shows_refusal():
+            notifier.tick()
+            return "reload was refused" in heard(systemd)[1]
+
+        site.options.config.write_text("camras: {}")
+        wait_for(shows_refusal)
+        site.options.config.write_text("retention: {days: 3}")
+        site.reload_soon()
+        wait_for(lambda: not shows_refusal())
+    assert site.config.retention.days == 3
+
+
+@pytest.mark.parametrize(("is_journal", "start"), [(True, "<2>svp: "), (False, "svp: ")])
+def test_an_error_has_its_priority_in_the_journal_alone(tmp_path, is_journal, start):
+    with (log := tmp_path / "log").open("w") as file:
+        found = (log if is_journal else tmp_path).stat()
+        env = os.environ | {"JOURNAL_STREAM": f"{found.st_dev}:{found.st_ino}"}
+        subprocess.run([SVP, "no-such-command"], env=env, stderr=file, check=False)
+    assert log.read_text().startswith(start)
 
 
 def test_the_unit_is_valid_and_hardened(tmp_path):

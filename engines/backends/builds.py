@@ -64,4 +64,6 @@ def _run(module: str, *arguments: str) -> str | None:
         done = subprocess.run(command, capture_output=True, text=True, timeout=DEADLINE_SECONDS)
     except subprocess.TimeoutExpired:
         return f"it did not end in {DEADLINE_SECONDS / 60:.0f} minutes; start again to go on"
+    if done.returncode < 0:
+        return f"signal {-done.returncode} ended it; 9 is usually a lack of memory"
     return done.stderr if done.returncode else None

@@ -98,7 +98,7 @@ def run(options: Options) -> Summary:
         if server:
             server.start(site, supervisor, outputs.events)
         supervisor.observers.append(Showing(stack.enter_context(closing(Display(probes))), cameras))
-        supervisor.observers.append(stack.enter_context(closing(Notifier(supervisor))))
+        supervisor.observers.append(stack.enter_context(closing(Notifier(supervisor, site))))
         actions = dict.fromkeys((signal.SIGINT, signal.SIGTERM), supervisor.stopping.set)
         if live or signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As under nohup.
             actions[signal.SIGHUP] = site.reload_soon if live else supervisor.stopping.set
