@@ -70,6 +70,12 @@ def file_of(graph: Graph, shape: tuple[int, ...]) -> str:
     return f"{graph}{'-quick' * (graph == 'describe' and is_quick(shape[1]))}.xml"
 
 
+def infer(request: ov.InferRequest, inputs: list[Array]) -> tuple[Array, ...]:
+    """The public `infer` only adds a conversion of its arguments: a fifth of a small graph's time."""
+    tensors = {i: ov.Tensor(np.ascontiguousarray(each), True) for i, each in enumerate(inputs)}
+    return tuple(super(ov.InferRequest, request).infer(tensors, False, False).values())
+
+
 def _stack(rows: Rows) -> Array:
     """A single row is not copied."""
     return rows[0][None] if len(rows) == 1 else np.array(rows)
@@ -108,10 +114,8 @@ class OpenVino(OnHost):
                 start += count
 
     def _infer(self, graph: Graph, inputs: list[Array]) -> tuple[Array, ...]:
-        tensors = {i: ov.Tensor(np.ascontiguousarray(each), True) for i, each in enumerate(inputs)}
         with self.copies(graph, *(each.shape for each in inputs)).lent() as request:
-            # The public `infer` only converts its arguments: a fifth of a small graph's time.
-            return tuple(super(ov.InferRequest, request).infer(tensors, False, False).values())  # type: ignore[misc]
+            return infer(request, inputs)
 
     def _copies(self, graph: Graph, *shapes: tuple[int, ...]) -> Copies[ov.InferRequest]:
         """Only a model of one stream runs on its caller's thread, and handing each call to another

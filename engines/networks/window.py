@@ -104,6 +104,11 @@ class FlowHead(nn.Module):
         pull = (current - warp(earlier, flow)) * self.slopes(current)
         return double(flow + self.refine(torch.cat([pull, flow], 1)))
 
+    def both(self, current: Tensor, long: Tensor, short: Tensor) -> Tensor:
+        """(2, n, 2, h, w), from one batch: a compiled graph's time and memory go with its layers."""
+        flows: Tensor = self(torch.cat([current, current]), torch.cat([long, short]))
+        return flows.unflatten(0, (2, -1))
+
 
 class BackgroundEvidence(nn.Module):
     """How much a crop's likeness to the camera's still background speaks for "background"."""
@@ -218,9 +223,7 @@ class Window(nn.Module):
         background: Tensor,
     ) -> tuple[Tensor, Tensor]:
         """The fused logits, and the maps that later windows get in place of this crop's own."""
-        # Both flows in one batch: a compiled graph's time and memory go with its layers.
-        pairs = torch.cat([embedding, embedding]), torch.cat([long_embedding, short_embedding])
-        flows = self.flow(*pairs).unflatten(0, (2, -1))
+        flows = self.flow.both(embedding, long_embedding, short_embedding)
         long, short = map(
             self.follow, (maps, maps), (long_maps, short_maps), flows.unbind(), strict=True
         )

@@ -1,7 +1,7 @@
 """The time of one window's two flows: learned, and by DIS."""
 
-import statistics
 import time
+import timeit
 from collections.abc import Callable
 from functools import partial
 
@@ -11,11 +11,12 @@ import torch
 from torch import Tensor, nn
 
 from engines.arrays import Picture
+from engines.backends.openvino import infer
 from engines.networks.window import FlowHead
 from engines.scoring import DIS_PRESETS, dis_flow
 from engines.variants import LEARNED, Pieces
 
-ROUNDS = 50
+ROUNDS, CALLS = 15, 10
 
 
 class BothFlows(nn.Module):
@@ -25,17 +26,14 @@ class BothFlows(nn.Module):
         super().__init__()
         self.head = head
 
-    def forward(
-        self, edges: Tensor, hidden: Tensor, long: Tensor, short: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        current = self.head.features(edges, hidden)
-        return self.head(current, long), self.head(current, short)
+    def forward(self, edges: Tensor, hidden: Tensor, long: Tensor, short: Tensor) -> Tensor:
+        return self.head.both(self.head.features(edges, hidden), long, short)
 
 
 def flow_seconds(
     pieces: Pieces, current: Picture, long: Picture, short: Picture
 ) -> dict[str, float]:
-    """On one core, by kind of flow. The head runs in OpenVINO's float32, as it does in the product."""
+    """On one core, by kind of flow. The head is called as in the product, in OpenVINO's float32."""
     example = (
         *pieces.parser.features(torch.tensor(current[None])),
         *(pieces.see(each).features for each in (long, short)),
@@ -50,14 +48,12 @@ def flow_seconds(
         for earlier in (long, short):
             dis_flow(current, earlier, preset)
 
-    learned = {LEARNED: _seconds(partial(request.infer, inputs, share_inputs=True))}
-    return learned | {preset: _seconds(partial(by_dis, preset)) for preset in DIS_PRESETS}
+    works: dict[str, Callable[[], object]] = {LEARNED: partial(infer, request, inputs)}
+    works |= {preset: partial(by_dis, preset) for preset in DIS_PRESETS}
+    # In turns, since a machine's speed drifts.
+    rounds = [[_seconds(work) for work in works.values()] for _ in range(ROUNDS)]
+    return dict(zip(works, np.median(rounds, axis=0).tolist(), strict=True))
 
 
 def _seconds(work: Callable[[], object]) -> float:
-    spent = []
-    for _ in range(ROUNDS):
-        start = time.process_time()
-        work()
-        spent.append(time.process_time() - start)
-    return statistics.median(spent)
+    return timeit.timeit(work, timer=time.process_time, number=CALLS) / CALLS
