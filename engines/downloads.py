@@ -5,6 +5,7 @@ from pathlib import Path
 
 import transformers
 from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
+from huggingface_hub.errors import HfHubHTTPError
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +19,7 @@ def nearest(name: str) -> str:
 
 
 def prepare_to_load(name: str) -> None:
-    """Say so if that will download it, and raise OSError at once if it cannot."""
+    """Say so if that will download it, and raise OSError at once if the hub is out of reach."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     logging.getLogger("huggingface_hub").handlers.clear()  # Its lines reach our log as well.
@@ -29,5 +30,7 @@ def prepare_to_load(name: str) -> None:
         try:  # Loading would retry for a minute and a half, with a warning each time.
             url, seconds = hf_hub_url(name, "config.json"), constants.HF_HUB_DOWNLOAD_TIMEOUT
             get_hf_file_metadata(url, timeout=seconds, retry_on_errors=False)
+        except HfHubHTTPError:
+            pass  # It answers, and may only be busy.
         except Exception as error:  # The types are those of the client's own HTTP library.
-            raise OSError(f"the hub does not give {name}") from error
+            raise OSError("the hub is out of reach") from error

@@ -84,13 +84,12 @@ class Site:
         if self.needs_restart:
             log.warning("Changes to %s need a restart", ", ".join(self.needs_restart))
 
-    def reload_soon(self, *, if_changed: bool = False) -> None:
+    def reload_soon(self) -> None:
         """For a signal handler, which must not wait and has nobody to raise to."""
 
         def reload() -> None:
             try:
-                if not if_changed or self.options.read() != self.file:
-                    self.reload()
+                self.reload()
             except (BadInput, OSError) as error:
                 self.was_refused = True
                 log.error("%s; the running configuration stays", error)

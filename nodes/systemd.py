@@ -17,11 +17,13 @@ class Notifier:
     """
 
     def __init__(self, supervisor: Supervisor, site: Site) -> None:
-        self.supervisor, self.site, self.was_ready = supervisor, site, False
+        self.supervisor, self.site = supervisor, site
         address = os.environ.get("NOTIFY_SOCKET", "")
         self.address = f"\0{address[1:]}" if address.startswith("@") else address
         self.socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self.socket.setblocking(False)
+        self.owes_reload = bool(address and site.options.config and site.file.is_live)
+        """systemd swallows any reload that is asked for before the service is ready."""
 
     def observe(self, news: Result | Message) -> None:
         pass
@@ -30,18 +32,14 @@ class Notifier:
         """Says everything each time, so a lost datagram costs nothing."""
         supervisor, slots = self.supervisor, self.supervisor.cameras.slots.values()
         up = sum(slot.status.up for slot in slots)
-        # `systemctl reload` only sends a signal, and reports success whatever comes of it.
-        refusal = "; the last reload was refused, and the journal says why" * self.site.was_refused
-        lines = (
-            ["READY=1", f"STATUS={up} of {len(slots)} cameras are up{refusal}"]
-            if supervisor.is_ready
-            else ["STATUS=The models are loading"]
-        )
+        status, is_ready = f"STATUS={up} of {len(slots)} cameras are up", supervisor.is_ready
+        if self.site.was_refused:  # `systemctl reload` reports success whatever comes of it.
+            status += "; the last reload was refused, and the journal says why"
+        lines = ["READY=1", status] if is_ready else ["STATUS=The models are loading"]
         self._send(lines + (["WATCHDOG=1"] if supervisor.is_healthy else []))
-        if "READY=1" in lines and self.address and not self.was_ready:
-            self.was_ready = True
-            if self.site.file.is_live:  # Until now, systemd has swallowed any reload.
-                self.site.reload_soon(if_changed=True)
+        if is_ready and self.owes_reload:
+            self.owes_reload = False
+            self.site.reload_soon()
 
     def close(self) -> None:
         self._send(["STOPPING=1"])

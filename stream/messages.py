@@ -40,6 +40,14 @@ class Tagged(Struct, tag=True):
 # From the supervisor.
 
 
+class FileView(Struct, frozen=True):
+    """What decides the size at which the detector sees a file."""
+
+    height: int
+    width: int
+    detector_pixels: int
+
+
 class Launch(Tagged, kw_only=True):
     """The first thing that a child process reads."""
 
@@ -57,8 +65,8 @@ class Launch(Tagged, kw_only=True):
     video: bool
     overwrite: bool = False
     live: bool = False
-    first_file: tuple[tuple[int, int], int] | None = None
-    """Its `size` and `detector_pixels`, so that a worker can compile all its networks at once."""
+    first_file: FileView | None = None
+    """So that a worker can compile all its networks at once."""
     device: str = "cpu"
     """AdaptNet's, as torch names it."""
     teacher: bool = False

@@ -354,6 +354,13 @@ def test_home_assistant_that_never_left_gets_nothing_twice(back_seconds, repeate
     assert len(absence.end(back_seconds + 1)) == repeated and not absence.end(back_seconds + 2)
 
 
+def test_a_known_absence_outlasts_our_own_reconnection():
+    (absence := Absence()).begin()
+    absence.note(missed := replace(event(1), rule="r"), 1)
+    absence.suspect(2)
+    assert absence.end(5000) == [missed]
+
+
 def test_no_event_goes_out_before_a_large_site_is_online(stage, broker, monkeypatch):
     monkeypatch.setattr(mqtt, "BATCH", 1)
     yard = stage(rules=ENTER, outputs={"mqtt": broker.settings | {"port": rig.free_port()}})

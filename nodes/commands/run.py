@@ -40,7 +40,7 @@ from nodes.supervisor.summary import Summary
 from nodes.systemd import Notifier
 from stream.bus import CurveKeys, Feed
 from stream.errors import BadInput, Failure, cause_of
-from stream.messages import Launch, Message
+from stream.messages import FileView, Launch, Message
 from stream.metrics import Metrics
 from stream.names import escaped
 from stream.recording import Probe, probe
@@ -144,10 +144,12 @@ def _probe_files(config: Config) -> dict[str, Probe]:
     return {name: found[name] for name in config.files}
 
 
-def _first_file(config: Config, probes: dict[str, Probe]) -> tuple[tuple[int, int], int] | None:
-    for name, found in probes.items():
-        return (found.height, found.width), input_pixels(config.cameras[name].detector_size)
-    return None
+def _first_file(config: Config, probes: dict[str, Probe]) -> FileView | None:
+    views = (
+        FileView(found.height, found.width, input_pixels(config.cameras[name].detector_size))
+        for name, found in probes.items()
+    )
+    return next(views, None)
 
 
 def _open_server(stack: ExitStack, options: Options, config: Config) -> Server | None:

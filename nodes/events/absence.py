@@ -21,7 +21,7 @@ class Absence:
     def suspect(self, now: float) -> None:
         """We have connected, and nothing tells whether it has."""
         self._forget_if_over(now)
-        self.until = now + RETURN_SECONDS
+        self.until = max(self.until, now + RETURN_SECONDS)
 
     def begin(self) -> None:
         """It has left, and so was there until now."""

@@ -119,6 +119,8 @@ class Broker:
         """Every retained topic of ours that the broker may have, and its payload if that is sure."""
         self.ledger: Stored[dict[str, set[str]]] | None = None
         self.absence = Absence()
+        self.owed: deque[Event] = deque()
+        """To Home Assistant, which is back."""
 
     def attend(self) -> None:
         connection = self._connect()
@@ -127,9 +129,12 @@ class Broker:
         # Home Assistant ignores the events of a service that is not yet online.
         is_online = self.held.get(self.topics.status) == "online"
         self._retain(connection, self.wanted, BATCH if is_online else None)
+        while self.owed:
+            self._publish(replace(self.owed[0], late=True))
+            self.owed.popleft()
 
     def send(self, event: Event) -> None:
-        self._connect().publish({self.topics.event(event): to_json(event).decode()}, retain=False)
+        self._publish(event)
         self.absence.note(event, time.monotonic())
 
     def hang_up(self) -> None:
@@ -161,6 +166,9 @@ class Broker:
             self.absence.suspect(time.monotonic())
         return self.connection
 
+    def _publish(self, event: Event) -> None:
+        self._connect().publish({self.topics.event(event): to_json(event).decode()}, retain=False)
+
     def _hear(self, news: list[MQTTMessage]) -> None:
         statuses = self.topics.status, HOME_ASSISTANT
         if commands := [each for each in news if each.topic not in statuses]:
@@ -173,8 +181,7 @@ class Broker:
             elif (message.topic, message.payload) == (HOME_ASSISTANT, b"offline"):
                 self.absence.begin()
             elif (message.topic, message.payload) == (HOME_ASSISTANT, b"online"):
-                for event in self.absence.end(time.monotonic()):
-                    self.send(replace(event, late=True))
+                self.owed += self.absence.end(time.monotonic())
 
     def _obey(self, commands: list[MQTTMessage]) -> None:
         """All at once, since each edit checks the whole configuration."""

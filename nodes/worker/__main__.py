@@ -98,9 +98,8 @@ class Worker:
             jobs += [partial(detector, size, DEFAULT_PIXELS) for size in USUAL_PICTURES]
             list(self.cores.pool.map(call, jobs))
             return
-        if self.launch.first_file:
-            size, pixels = self.launch.first_file
-            jobs.append(partial(detector, Size(*size), pixels))
+        if file := self.launch.first_file:
+            jobs.append(partial(detector, Size(file.height, file.width), file.detector_pixels))
         with ThreadPoolExecutor(len(jobs)) as all_at_once:  # So no core idles at the end.
             list(all_at_once.map(call, jobs))
 

@@ -44,7 +44,8 @@ class Spoilt(Exception):
 
 
 def runs(frames: Iterator[Frame]) -> Iterator[list[Frame]]:
-    """The very first frame goes alone, so that its result waits for no other's."""
+    """The very first frame goes alone, so that its result waits for no other's. The rest end at
+    multiples of their length, as if it had not."""
     for first in frames:
         length = min(math.ceil(RUN_PIXELS / math.prod(first.size)), MAX_RUN)
         left = length - first.number % length if first.number else 1

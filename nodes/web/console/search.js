@@ -142,9 +142,8 @@ function timeFields({ since = "", until = "" }, neighbour) {
   const onchange = ({ target }) => {
     show(target.value);
     // Firefox's calendar sets only the day, and a field without a time counts as empty.
-    const today = localTime(new Date()).slice(0, 10);
-    from.value ||= `${today}T00:00`;
-    to.value ||= `${today}T23:59`;
+    from.value ||= localTime(new Date(new Date().setHours(0, 0)));
+    to.value ||= localTime(new Date(new Date().setHours(24, 0)));
   };
   show(chosen);
   const period = select("period", [...periods, ["between", "Between…"]], chosen, { onchange });
