@@ -131,7 +131,8 @@ class Site:
         self.config = config
 
     def _store(self, edits: list[Edit], set_aside: list[Edit]) -> None:
-        new = [edit for edit in edits if edit not in self.edits.value]
-        set_aside = outlasting(set_aside, new)
+        if set_aside:
+            new = [edit for edit in edits if edit not in self.edits.value]
+            set_aside = outlasting(set_aside, new)
         self.edits.change([edit for edit in set_aside if edit not in edits] + edits)
         self.set_aside = set_aside

@@ -27,9 +27,8 @@ class Cutout:
 
     @classmethod
     def of(cls, picture: Picture, mask: Array) -> Cutout:
-        return cls(
-            np.dstack([picture, mask.astype(np.uint8) * 255])[pixels_of(bounds(mask))].copy()
-        )
+        window = pixels_of(bounds(mask))
+        return cls(np.dstack([picture[window], mask[window].astype(np.uint8) * 255]))
 
     def varied(self, rng: Generator, height: float) -> Cutout:
         """Scaled to `height`, a little wider or narrower, darker or lighter, and perhaps mirrored."""

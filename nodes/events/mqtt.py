@@ -173,14 +173,14 @@ class Broker:
         statuses = self.topics.status, HOME_ASSISTANT
         if commands := [each for each in news if each.topic not in statuses]:
             self._obey(commands)
-        for message in news:
-            if (message.topic, message.payload) == (self.topics.status, b"offline"):
+        for said in ((each.topic, each.payload) for each in news):
+            if said == (self.topics.status, b"offline"):
                 # A broker that is stopping tells us our own will, and then this fails.
                 self._connect().publish({self.topics.status: "online"}, retain=True)
                 log.warning("Another service has left %s; give each its own prefix", self.label)
-            elif (message.topic, message.payload) == (HOME_ASSISTANT, b"offline"):
+            elif said == (HOME_ASSISTANT, b"offline"):
                 self.absence.begin()
-            elif (message.topic, message.payload) == (HOME_ASSISTANT, b"online"):
+            elif said == (HOME_ASSISTANT, b"online"):
                 self.owed += self.absence.end(time.monotonic())
 
     def _obey(self, commands: list[MQTTMessage]) -> None:
