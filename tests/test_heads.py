@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pytest
 
 from engines.weights import Weights
 from nodes.state.heads import KEPT_HEADS, Heads
@@ -36,6 +37,14 @@ def test_falling_back_outlasts_a_restart_and_can_be_undone(tmp_path):
     assert Heads(tmp_path, "door", "base").serving() == {}
     heads.roll_back()
     assert heads.serving() == accepted(1).heads
+
+
+def test_a_freeze_that_cannot_be_saved_does_not_seem_to_hold(tmp_path):
+    heads = Heads(tmp_path, "door", "base")
+    (tmp_path / "heads").touch()
+    with pytest.raises(OSError):
+        heads.freeze(True)
+    assert not heads.frozen
 
 
 def test_the_commands_list_freeze_roll_back_and_reset(tmp_path):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from msgspec import Struct
+from msgspec.structs import replace
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
@@ -31,7 +32,7 @@ class Attempt(Struct):
     cause: Literal["gate", "scene", "user", "reset"] | None = None
 
 
-class History(Struct):
+class History(Struct, frozen=True):
     frozen: bool = False
     attempts: list[Attempt] = []
 
@@ -101,8 +102,7 @@ class Heads:
         self._note(Attempt(datetime.now(UTC), "rolled_back", cause="reset"))
 
     def freeze(self, frozen: bool) -> None:
-        self.history.value.frozen = frozen
-        self.history.save()
+        self.history.change(replace(self.history.value, frozen=frozen))
 
     def _read(self, path: Path) -> HeadSet | None:
         try:
@@ -131,5 +131,5 @@ class Heads:
             old.unlink()
 
     def _note(self, attempt: Attempt) -> None:
-        self.history.value.attempts = [*self.history.value.attempts, attempt][-KEPT_ATTEMPTS:]
-        self.history.save()
+        attempts = [*self.history.value.attempts, attempt][-KEPT_ATTEMPTS:]
+        self.history.change(replace(self.history.value, attempts=attempts))
