@@ -354,10 +354,11 @@ def test_home_assistant_that_never_left_gets_nothing_twice(back_seconds, repeate
     assert len(absence.end(back_seconds + 1)) == repeated and not absence.end(back_seconds + 2)
 
 
-def test_a_known_absence_outlasts_our_own_reconnection():
+def test_a_known_absence_outlasts_our_own_reconnection_and_its_failed_start():
     (absence := Absence()).begin()
     absence.note(missed := replace(event(1), rule="r"), 1)
     absence.suspect(2)
+    absence.begin()
     assert absence.end(5000) == [missed]
 
 

@@ -24,8 +24,9 @@ class Absence:
         self.until = max(self.until, now + RETURN_SECONDS)
 
     def begin(self) -> None:
-        """It has left, and so was there until now."""
-        self.events.clear()
+        """It has left. Unless it died while starting again, it was there until now."""
+        if self.until < math.inf:
+            self.events.clear()
         self.until = math.inf
 
     def note(self, event: Event, now: float) -> None:
