@@ -114,6 +114,18 @@ def api(service, *segments):
     return send(service.port, "GET", path(*segments), token=ADMIN).json
 
 
+@contextmanager
+def delaying(page, address):
+    """The next request for it reaches the service only once the block has ended."""
+    held = []
+    page.route(address, lambda route: held.append(route), times=1)
+    yield
+    while not held:
+        page.wait_for_timeout(10)
+    with page.expect_event("requestfinished", lambda request: request == held[0].request):
+        held[0].continue_()
+
+
 def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
@@ -323,6 +335,10 @@ def test_lines_and_ignored_areas_are_dragged_and_refusals_are_shown(browser, tmp
         button(page, "Delete").click()
         button(page.locator("dialog"), "Delete").click()
         expect(page.locator("dialog .note")).to_contain_text("caller")
+        with delaying(page, "**/zones/step"):
+            button(page.locator("dialog"), "Delete").click()
+            press(page, "Escape")
+        expect(page.locator("#toast")).to_contain_text("caller")
 
 
 def test_saving_keeps_what_has_changed_under_the_page(browser, tmp_path):

@@ -68,7 +68,12 @@ export function form(content, buttons, submit) {
     fill(problem);
     return submit(valuesOf(node));
   };
-  const onsubmit = action(work, (text) => fill(problem, text).scrollIntoView({ block: "nearest" }));
+  // The form may have been cancelled or left before its answer came.
+  const report = (text) =>
+    node.checkVisibility()
+      ? fill(problem, text).scrollIntoView({ block: "nearest" })
+      : toast(text, "bad");
+  const onsubmit = action(work, report);
   const node = el("form.stack", { onsubmit }, content, problem, el("footer", buttons));
   // A browser cannot point at a wrong value that is folded away, and then says nothing.
   const unfold = ({ target }) => target.closest("details")?.setAttribute("open", "");
