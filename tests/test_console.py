@@ -351,8 +351,9 @@ def test_saving_keeps_what_has_changed_under_the_page(browser, tmp_path):
     with idle_site(tmp_path, config) as web, visiting(browser, web.port) as page:
         page.goto("#zones")
         expect(button(page, "Edit caller")).to_be_visible()
-        web("PUT", "/api/rules/caller", rule | {"cooldown_seconds": 77})
-        web("PUT", "/api/cameras/door/ignore", [SQUARE])
+        web("PUT", "/api/cameras/door/lines/gate", SQUARE[:2])
+        moved = {"event": "cross", "place": "gate", "cooldown_seconds": 150}
+        web("PUT", "/api/rules/caller", rule | moved)
         before = web.site.config.rules
         button(page, "Edit caller").click()
         button(page, "Save").click()
@@ -360,7 +361,9 @@ def test_saving_keeps_what_has_changed_under_the_page(browser, tmp_path):
         assert web("GET", "/api/rules").json == [
             {"name": "caller", **before["caller"].model_dump(mode="json")}
         ]
+        expect(page.locator(".caption")).to_have_text(["step", "gate"])
         button(page, "Add ignored area").click()
+        web("PUT", "/api/cameras/door/ignore", [SQUARE])
         button(page, "Save").click()
         button(page, "Edit Ignored area 2").click()
         button(page, "Point 1").press("Shift+ArrowUp")
@@ -368,6 +371,11 @@ def test_saving_keeps_what_has_changed_under_the_page(browser, tmp_path):
         expect(button(page, "Add zone")).to_be_visible()
         first, _ = web("GET", "/api/cameras/door").json["settings"]["ignore"]
         assert first == SQUARE
+
+        button(page, "Edit Ignored area 1").click()
+        web("PUT", "/api/cameras/door/ignore", [SQUARE[:3]])
+        button(page, "Save").click()
+        expect(page.locator("form .note")).to_contain_text("meanwhile")
 
 
 def test_a_camera_is_tested_added_changed_and_removed(page, service, relay, clip):

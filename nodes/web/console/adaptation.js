@@ -29,26 +29,26 @@ export default async function adaptation(page) {
   function show(history) {
     if (shown === JSON.stringify(history)) return;
     shown = JSON.stringify(history);
-    fill(tools, page.admin && controls(name, history, show));
+    fill(tools, page.admin && controls(name, history, refresh));
     fill(body, overview(history), attemptsPanel(history.attempts));
   }
 
-  poll(page.signal, 3, async () => show(await get(route`cameras/${name}/adaptation`)));
+  const refresh = poll(page.signal, 3, () => get(route`cameras/${name}/adaptation`).then(show));
   return [heading("AdaptNet", picker, tools), body];
 }
 
-function controls(name, { frozen, heads, other_heads }, show) {
-  const freeze = async (wanted) =>
-    show(await send("PUT", route`cameras/${name}/adaptation/frozen`, wanted));
+function controls(name, { frozen, heads, other_heads }, refresh) {
+  const freeze = (wanted) =>
+    send("PUT", route`cameras/${name}/adaptation/frozen`, wanted).then(refresh);
   const consequence = `Its newest head is deleted, and the ${heads > 1 ? "one before it" : "base head"} serves.`;
   const rollBack = () =>
     confirmed(`Roll back ${name}?`, consequence, "Roll back", async () => {
-      show(await send("POST", route`cameras/${name}/adaptation/roll-back`));
+      await send("POST", route`cameras/${name}/adaptation/roll-back`).then(refresh);
       toast(`Rolled back ${name}`);
     });
   const reset = () =>
     confirmed(`Reset ${name}?`, "All that it has learnt is deleted.", "Reset", async () => {
-      show(await send("POST", route`cameras/${name}/adaptation/reset`));
+      await send("POST", route`cameras/${name}/adaptation/reset`).then(refresh);
       toast(`Reset ${name}`);
     });
   return [

@@ -1,5 +1,7 @@
 // The service's HTTP API. A session's cookie goes with every request.
 
+import { setText } from "./dom.js";
+
 /** A route's address, with each `${name}` in it encoded as one segment. */
 export function route(parts, ...names) {
   // A browser resolves these even when they are encoded, and would reach another route.
@@ -26,18 +28,34 @@ export async function send(method, address, body) {
 
 export const get = (address) => send("GET", address);
 
-/** Runs `refresh` now and then every few seconds, while the page is shown and the tab is visible. */
-export async function poll(signal, seconds, refresh) {
-  const outage = document.querySelector("#outage");
-  while (!signal.aborted) {
-    if (!document.hidden) {
-      const problem = await refresh().then(
-        () => "",
-        (error) => `${error.message} Trying again…`,
-      );
-      if (signal.aborted) return;
-      if (outage.textContent !== problem) outage.textContent = problem;
-    }
-    await new Promise((wake) => setTimeout(wake, seconds * 1000));
+const problems = new Map();
+
+/**
+ * Runs `refresh` now and then every few seconds, while the page is shown and the tab is visible.
+ * The function returned runs it once more, as after an edit. A failure goes only to the banner.
+ */
+export function poll(signal, seconds, refresh) {
+  async function attempt() {
+    const problem = await refresh().then(
+      () => "",
+      (error) => `${error.message} Trying again…`,
+    );
+    if (signal.aborted) return;
+    problems.set(attempt, problem);
+    setText(document.querySelector("#outage"), [...problems.values()].find(Boolean) ?? "");
   }
+
+  // One at a time, so that an answer from before an edit never replaces one from after it.
+  let latest = Promise.resolve();
+  const again = () => (latest = latest.then(attempt));
+
+  async function repeat() {
+    if (signal.aborted) return;
+    if (!document.hidden) await again();
+    setTimeout(repeat, seconds * 1000);
+  }
+
+  signal.addEventListener("abort", () => problems.delete(attempt));
+  repeat();
+  return again;
 }

@@ -20,13 +20,12 @@ const THUMBNAILS = Object.entries({ blurred: "Head blurred", clear: "Clear", non
 
 export default function cameras(page) {
   const rows = el("tbody");
-  const refresh = async () => show(await get(route`cameras`));
   const show = keyedList(
     rows,
     (camera) => camera.name,
     (camera) => row(camera, page, refresh),
   );
-  poll(page.signal, 2, refresh);
+  const refresh = poll(page.signal, 2, async () => show(await get(route`cameras`)));
 
   const add = page.admin && button("Add camera", () => edit(null, refresh), { class: "primary" });
   if (add && page.params.has("add")) {

@@ -32,6 +32,11 @@ export function fill(node, ...children) {
   return node;
 }
 
+/** Unchanged text is left alone, so that it can be selected and is not announced again. */
+export function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
+
 export const focusOn = (node, key) =>
   node.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus();
 

@@ -52,6 +52,12 @@ export function action(work, report = (problem) => toast(problem, "bad")) {
 export const button = (label, work, attributes) =>
   el("button", { type: "button", onclick: action(work), ...attributes }, label);
 
+/** The attributes of a row's control, which keeps the focus when its list is drawn again. */
+export const named = (verb, name) => ({
+  "aria-label": `${verb} ${name}`,
+  "data-key": `${verb} ${name}`,
+});
+
 /** A switch that moves only once `store` has succeeded. */
 export function toggle(label, isOn, store, attributes) {
   const flip = async (control) => {

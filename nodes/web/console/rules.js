@@ -9,6 +9,7 @@ import {
   dialog,
   field,
   input,
+  named,
   number,
   options,
   select,
@@ -29,30 +30,30 @@ const UNKNOWNS = Object.entries({ report: "Report", ignore: "Stay quiet" });
 const CLOTHING = { wearing: "Only people wearing", not_wearing: "Only people not wearing" };
 const NEW_RULE = { seconds: 30, at_least: 1, cooldown_seconds: 0, schedule: [], armed: true };
 
-export async function rulesPanel({ admin, status }, camera, settings) {
-  const list = el("ul.rows");
-  const places = (event) => Object.keys(event === "cross" ? settings.lines : settings.zones);
-  const events = EVENTS.filter(([event]) => places(event).length);
-  const context = { admin, camera, events, places, colours: status.colours, refresh };
-  let shown;
+/** `refresh` must fetch all rules and the camera's settings, and pass them to `show`. */
+export function rulesPanel({ admin, status }, camera, refresh) {
+  const context = { admin, camera, colours: status.colours, refresh };
+  const [list, advice] = [el("ul.rows", { "aria-busy": "true" }), el("span")];
+  const add = button("Add rule", () => edit(NEW_RULE, context), { disabled: true });
 
-  async function refresh() {
-    const rules = (await get(route`rules`)).filter((rule) => rule.camera === camera);
-    if (shown === JSON.stringify(rules)) return;
-    shown = JSON.stringify(rules);
+  function show(allRules, { zones, lines }) {
+    context.places = (event) => Object.keys(event === "cross" ? lines : zones);
+    context.events = EVENTS.filter(([event]) => context.places(event).length);
+    add.disabled = !context.events.length;
+    advice.textContent = add.disabled
+      ? "A rule needs a zone or a line."
+      : "A rule raises a named event, such as for someone in a zone with no orange top.";
+    const rules = allRules.filter((rule) => rule.camera === camera);
+    if (JSON.stringify(context.rules) === JSON.stringify(rules)) return;
+    context.rules = rules;
+    list.ariaBusy = null;
     fill(
       list,
       rules.map((rule) => row(rule, context)),
     );
   }
 
-  await refresh();
-  const add =
-    admin && button("Add rule", () => edit(NEW_RULE, context), { disabled: !events.length });
-  const advice = events.length
-    ? "A rule raises a named event, such as for someone in a zone with no orange top."
-    : "A rule needs a zone or a line.";
-  return { node: panel("Rules", add, list, empty("No rules yet", advice)), refresh };
+  return { node: panel("Rules", admin && add, list, empty("No rules yet", advice)), show };
 }
 
 /** As it is now, since MQTT or another operator may have changed it under the page. */
@@ -71,16 +72,21 @@ function row(rule, context) {
         await context.refresh();
       },
     );
-  const named = (verb) => ({ "aria-label": `${verb} ${name}`, "data-key": `${verb} ${name}` });
+  const change = async () => {
+    await context.refresh();
+    const current = context.rules.find((each) => each.name === name);
+    if (!current) throw new Error(`${name} has been moved or deleted meanwhile.`);
+    edit(current, context);
+  };
   return el(
     "li",
     el("p", name, el("small", described(rule))),
     el(
       "div.tools",
-      toggle("Armed", rule.armed, arm, { ...named("Armed"), disabled: !context.admin }),
+      toggle("Armed", rule.armed, arm, { ...named("Armed", name), disabled: !context.admin }),
       context.admin && [
-        button("Edit", async () => edit((await stored(name)) ?? rule, context), named("Edit")),
-        button("Delete", remove, named("Delete")),
+        button("Edit", change, named("Edit", name)),
+        button("Delete", remove, named("Delete", name)),
       ],
     ),
   );

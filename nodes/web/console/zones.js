@@ -3,7 +3,7 @@
 import { get, poll, route, send } from "./api.js";
 import { el, empty, fill, focusOn, heading, panel, toast } from "./dom.js";
 import { Editor } from "./editor.js";
-import { button, confirmed, field, form, input } from "./forms.js";
+import { button, confirmed, field, form, input, named } from "./forms.js";
 import { chosenCamera, noCameras, trouble } from "./health.js";
 import { Previews } from "./previews.js";
 import { rulesPanel } from "./rules.js";
@@ -36,23 +36,23 @@ export default async function zones(page) {
   const cameras = await get(route`cameras`);
   if (!cameras.length) return [heading("Zones"), noCameras(page)];
   const [camera, picker] = chosenCamera(page, cameras);
-  const [layer, reason, side, rules] = [
-    el("div.layer"),
-    el("p.reason"),
-    el("div"),
-    el("div.below"),
-  ];
+  const [layer, reason, side] = [el("div.layer"), el("p.reason"), el("div")];
   const stage = el("div.tile.stage", new Previews(page.signal).frame(camera.name, reason, layer));
-  let shapes = [];
-  let ruleList;
+  let shapes = shapesOf(camera.settings);
+  let editing = null;
 
-  async function load() {
-    const { settings } = await get(route`cameras/${camera.name}`);
+  const refresh = poll(page.signal, 2, async () => {
+    // In this order, the place that a new rule names is among the camera's.
+    const allRules = await get(route`rules`);
+    const { health, settings } = await get(route`cameras/${camera.name}`);
+    stage.dataset.state = health.state;
+    fill(reason, trouble(health));
+    rules.show(allRules, settings);
+    if (JSON.stringify(shapes) === JSON.stringify(shapesOf(settings))) return;
     shapes = shapesOf(settings);
-    ruleList = await rulesPanel(page, camera.name, settings);
-    fill(rules, ruleList.node);
-    browse();
-  }
+    if (!editing) browse();
+  });
+  const rules = rulesPanel(page, camera.name, refresh);
 
   function browse() {
     fill(
@@ -63,9 +63,11 @@ export default async function zones(page) {
   }
 
   function edit(shape) {
-    const editor = new Editor(shape);
-    const leave = async (hasChanged) => {
-      await (hasChanged ? load() : browse());
+    const editor = (editing = new Editor(shape));
+    const leave = () => {
+      if (editing !== editor) return;
+      editing = null;
+      browse();
       focusOn(side, `add-${shape.kind}`);
     };
     fill(
@@ -73,21 +75,15 @@ export default async function zones(page) {
       el("div.layer.faint", shapes.filter((each) => each !== shape).map(outline)),
       editor.node,
     );
-    fill(side, shapeForm(camera.name, shape, editor, leave));
+    fill(side, shapeForm(camera.name, shape, editor, { refresh, leave }));
     (side.querySelector("input") ?? editor.node.querySelector("button")).focus({
       preventScroll: true,
     });
     stage.scrollIntoView({ block: "nearest" });
   }
 
-  poll(page.signal, 2, async () => {
-    const { health } = await get(route`cameras/${camera.name}`);
-    stage.dataset.state = health.state;
-    fill(reason, trouble(health));
-    await ruleList?.refresh();
-  });
-  await load();
-  return [heading("Zones", picker), el("div.split", stage, side, rules)];
+  browse();
+  return [heading("Zones", picker), el("div.split", stage, side, el("div.below", rules.node))];
 }
 
 function shapeList({ admin }, shapes, edit) {
@@ -96,7 +92,7 @@ function shapeList({ admin }, shapes, edit) {
       "li",
       el("span.mark", { class: shape.kind }),
       el("p", shape.name, el("small", KINDS[shape.kind].noun)),
-      admin && button("Edit", () => edit(shape), { "aria-label": `Edit ${shape.name}` }),
+      admin && button("Edit", () => edit(shape), named("Edit", shape.name)),
     );
   const adder = ([kind, { noun, points }]) =>
     button(`Add ${noun}`, () => edit({ kind, points }), { "data-key": `add-${kind}` });
@@ -112,21 +108,21 @@ function shapeList({ admin }, shapes, edit) {
   );
 }
 
-function shapeForm(camera, shape, editor, leave) {
+function shapeForm(camera, shape, editor, { refresh, leave }) {
   const { kind, name } = shape;
   const { noun, advice } = KINDS[kind];
   const save = async (values) => {
     if ((await storedShapes(camera)).some((each) => each.name === values.name))
       throw new Error(`The name ${values.name} is taken.`);
-    await store(camera, { ...shape, ...values }, editor.points);
-    await leave(true);
+    await store(camera, { ...shape, ...values }, editor.points).then(refresh);
+    leave();
     toast(`Saved the ${noun}`);
   };
   const remove = () =>
     confirmed(`Delete ${name}?`, "This cannot be undone.", "Delete", async (_, close) => {
-      await store(camera, shape, null);
+      await store(camera, shape, null).then(refresh);
       close(); // Until then nothing else can take the focus.
-      await leave(true);
+      leave();
     });
   const content = [
     !name && kind !== "ignore" && field("Name", input("name", "", { required: true })),
@@ -152,7 +148,7 @@ function shapeForm(camera, shape, editor, leave) {
   ];
   const buttons = [
     name && button("Delete", remove, { class: "apart" }),
-    button("Cancel", () => leave(false)),
+    button("Cancel", leave),
     el("button.primary", "Save"),
   ];
   return panel(name ?? `New ${noun}`, null, form(content, buttons, save));
@@ -169,7 +165,8 @@ async function store(camera, { kind, name, points: before }, points) {
   }
   const shapes = await storedShapes(camera);
   const areas = shapes.filter((each) => each.kind === kind).map((each) => each.points);
-  const index = name ? areas.findIndex((each) => `${each}` === `${before}`) : -1;
-  areas[index < 0 ? areas.length : index] = points;
+  const index = name ? areas.findIndex((each) => `${each}` === `${before}`) : areas.length;
+  if (index < 0) throw new Error("It has been moved or deleted meanwhile. Cancel, and look again.");
+  areas[index] = points;
   return send("PUT", route`cameras/${camera}/ignore`, areas.filter(Boolean));
 }
