@@ -377,6 +377,14 @@ def test_saving_keeps_what_has_changed_under_the_page(browser, tmp_path):
         button(page, "Save").click()
         expect(page.locator("form .note")).to_contain_text("meanwhile")
 
+        with delaying(page, "**/api/cameras"):
+            with page.expect_request("**/api/cameras"):
+                page.goto("#search")
+            page.goto("#adaptation")
+            expect(page.locator("h1")).to_have_text("AdaptNet")
+        expect(page.locator("dl")).to_be_visible()
+        assert page.evaluate("location.hash") == "#adaptation"
+
 
 def test_a_camera_is_tested_added_changed_and_removed(page, service, relay, clip):
     name = f"{NASTY} gate"

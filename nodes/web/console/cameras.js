@@ -39,10 +39,13 @@ export default function cameras(page) {
   ];
 }
 
-function row({ name }, { admin }, refresh) {
+function row({ name }, { admin, signal }, refresh) {
   const [source, state] = [el("small"), el("td")];
   const figures = Object.keys(FIGURES).map((label) => el("td.figure", { "data-label": label }));
-  const change = async () => edit(await get(route`cameras/${name}`), refresh);
+  const change = async () => {
+    const camera = await get(route`cameras/${name}`);
+    if (!signal.aborted) edit(camera, refresh);
+  };
   const tools = admin && [
     button("Edit", change, { "aria-label": `Edit ${name}` }),
     button("Remove", () => remove(name, refresh), { "aria-label": `Remove ${name}` }),

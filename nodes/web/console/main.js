@@ -34,12 +34,14 @@ async function navigate() {
 
 async function open(page) {
   const session = await get(route`session`);
+  page.signal.throwIfAborted();
   const mayView = session.role === "admin" || session.role === "view";
   nav.hidden = about.hidden = !mayView;
   logOut.hidden = !(session.login && mayView);
   if (!mayView) return login(session, navigate);
 
   const status = await get(route`status`);
+  page.signal.throwIfAborted();
   const admin = session.role === "admin";
   fill(about, [!admin && "View only", status.backend, status.version].filter(Boolean).join(" · "));
   const waiting = status.needs_restart.join(", ");

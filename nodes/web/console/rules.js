@@ -31,8 +31,8 @@ const CLOTHING = { wearing: "Only people wearing", not_wearing: "Only people not
 const NEW_RULE = { seconds: 30, at_least: 1, cooldown_seconds: 0, schedule: [], armed: true };
 
 /** `refresh` must fetch all rules and the camera's settings, and pass them to `show`. */
-export function rulesPanel({ admin, status }, camera, refresh) {
-  const context = { admin, camera, colours: status.colours, refresh };
+export function rulesPanel({ admin, status, signal }, camera, refresh) {
+  const context = { admin, signal, camera, colours: status.colours, refresh };
   const [list, advice] = [el("ul.rows", { "aria-busy": "true" }), el("span")];
   const add = button("Add rule", () => edit(NEW_RULE, context), { disabled: true });
 
@@ -76,7 +76,7 @@ function row(rule, context) {
     await context.refresh();
     const current = context.rules.find((each) => each.name === name);
     if (!current) throw new Error(`${name} has been moved or deleted meanwhile.`);
-    edit(current, context);
+    if (!context.signal.aborted) edit(current, context);
   };
   return el(
     "li",

@@ -23,6 +23,7 @@ export default async function search(page) {
   let latest;
 
   async function run(query = queryOf(form, given)) {
+    if (page.signal.aborted) return; // The address is another page's by now.
     latest = query;
     history.replaceState(null, "", link("search", query));
     results.ariaBusy = "true";
