@@ -481,8 +481,14 @@ def test_a_viewer_logs_in_sees_no_way_to_edit_and_logs_out(browser, service):
         assert VIEW not in page.evaluate(
             "JSON.stringify([document.cookie, localStorage, location])"
         )
+        other = page.context.new_page()
+        other.clock.install()
+        other.goto("#search")
+        expect(other.get_by_role("search")).to_be_visible()
         button(page, "Log out").click()
         expect(page.get_by_label("Token")).to_be_focused()
+        other.clock.fast_forward(5000)
+        expect(other.get_by_label("Token")).to_be_visible()
 
 
 def test_no_page_is_wider_than_a_phone(browser, service):

@@ -1,9 +1,9 @@
 // Shows the page that the address names: #PAGE?PARAMETERS. A page's work ends with its signal.
 
 import adaptation from "./adaptation.js";
-import { get, route, send } from "./api.js";
+import { get, poll, route, send } from "./api.js";
 import cameras from "./cameras.js";
-import { el, empty, fill } from "./dom.js";
+import { el, empty, fill, setText } from "./dom.js";
 import { action, button } from "./forms.js";
 import live from "./live.js";
 import login from "./login.js";
@@ -43,12 +43,16 @@ async function open(page) {
   const status = await get(route`status`);
   page.signal.throwIfAborted();
   const admin = session.role === "admin";
-  fill(about, [!admin && "View only", status.backend, status.version].filter(Boolean).join(" · "));
-  const waiting = status.needs_restart.join(", ");
-  return [
-    waiting ? el("p.note", `Restart the service to apply: ${waiting}.`) : null,
-    await PAGES.get(page.name)({ ...page, admin, status }),
-  ];
+  const note = el("p.note");
+  const show = ({ backend, version, needs_restart }) => {
+    setText(about, [!admin && "View only", backend, version].filter(Boolean).join(" · "));
+    const waiting = needs_restart.join(", ");
+    setText(note, waiting && `Restart the service to apply: ${waiting}.`);
+  };
+  show(status);
+  // Through this every page learns of a restart, an outage or the session's end.
+  poll(page.signal, 3, () => get(route`status`).then(show));
+  return [note, await PAGES.get(page.name)({ ...page, admin, status })];
 }
 
 function markTab(name) {
