@@ -546,6 +546,7 @@ def test_24_cameras_share_one_socket_that_closes_when_nobody_looks(browser, tmp_
         assert len(sockets) == 1
         with sockets[0].expect_event("close"):
             set_hidden(True)
+        assert page.locator(".frame.live").count() == 0
         requests.clear()
         page.clock.run_for(60_000)
         assert not requests and len(sockets) == 1

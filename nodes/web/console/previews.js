@@ -7,6 +7,9 @@ const RETRY_MS = 2000;
 const WIDTH_STEP = 160;
 const MAX_WIDTH = 1920;
 
+/** A frozen picture must never pass for a live one. */
+const dim = (frame) => frame.classList.remove("live");
+
 export class Previews {
   #onScreen = new Map();
   #decoding = new Set();
@@ -37,14 +40,14 @@ export class Previews {
       const { camera } = target.dataset;
       if (isIntersecting) this.#onScreen.set(camera, target);
       else if (this.#onScreen.get(camera) === target) this.#onScreen.delete(camera);
+      if (!isIntersecting) dim(target);
     }
     this.#ask();
   }
 
   #ask() {
     if (this.#signal.aborted || document.hidden || !this.#onScreen.size) {
-      this.#socket?.close();
-      this.#socket = null;
+      this.#disconnect();
     } else if (!this.#socket) {
       this.#socket = this.#connect();
     } else if (this.#socket.readyState === WebSocket.OPEN) {
@@ -64,12 +67,16 @@ export class Previews {
     socket.onmessage = ({ data }) => this.#paint(data);
     socket.onclose = () => {
       if (socket !== this.#socket) return;
-      // A frozen picture must never pass for a live one.
-      for (const frame of this.#onScreen.values()) frame.classList.remove("live");
-      this.#socket = null;
+      this.#disconnect();
       this.#retry();
     };
     return socket;
+  }
+
+  #disconnect() {
+    this.#socket?.close();
+    this.#socket = null;
+    this.#onScreen.forEach(dim);
   }
 
   /** Firefox holds back a socket for up to a minute once several have failed, so it asks first. */
@@ -95,6 +102,6 @@ export class Previews {
     const canvas = frame.querySelector("canvas");
     Object.assign(canvas, { width: bitmap.width, height: bitmap.height });
     canvas.getContext("bitmaprenderer").transferFromImageBitmap(bitmap);
-    frame.classList.add("live");
+    if (this.#socket && this.#onScreen.has(camera)) frame.classList.add("live");
   }
 }
