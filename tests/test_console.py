@@ -362,6 +362,7 @@ def test_saving_keeps_what_has_changed_under_the_page(browser, tmp_path):
             {"name": "caller", **before["caller"].model_dump(mode="json")}
         ]
         expect(page.locator(".caption")).to_have_text(["step", "gate"])
+        expect(page.locator(".below")).to_contain_text("quiet for 150 s")
         button(page, "Add ignored area").click()
         web("PUT", "/api/cameras/door/ignore", [SQUARE])
         button(page, "Save").click()
@@ -510,7 +511,7 @@ def test_the_widest_history_fits_the_narrowest_phone(browser, tmp_path):
         ]
         with visiting(browser, web.port, **PHONE) as page:
             page.goto("#adaptation")
-            expect(page.locator("tbody tr")).to_have_count(2)
+            expect(page.locator("tbody time")).to_contain_text(["2001", "2001"])
             page.set_viewport_size({"width": 320, "height": 568})
             assert page.evaluate(WIDTH) == 320
 

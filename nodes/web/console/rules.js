@@ -15,7 +15,7 @@ import {
   select,
   toggle,
 } from "./forms.js";
-import { capitalised, duration, outfit, people } from "./words.js";
+import { capitalised, exactDuration, outfit, people } from "./words.js";
 
 const DAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
 const EVENTS = Object.entries({
@@ -97,7 +97,7 @@ function described(rule) {
   const trigger = {
     enter: `Someone enters ${place}`,
     leave: `Someone leaves ${place}`,
-    dwell: `Someone stays in ${place} for ${duration(rule.seconds)}`,
+    dwell: `Someone stays in ${place} for ${exactDuration(rule.seconds)}`,
     count: `At least ${people(rule.at_least)} in ${place}`,
     cross: `Someone crosses ${place}${rule.direction ? ` to the ${rule.direction}` : ""}`,
   };
@@ -110,7 +110,7 @@ function described(rule) {
     wearing && `wearing ${clothes(wearing)}`,
     not_wearing && `not wearing ${clothes(not_wearing)}`,
     ...rule.schedule.map(hours),
-    cooldown_seconds && `then quiet for ${duration(cooldown_seconds)}`,
+    cooldown_seconds && `then quiet for ${exactDuration(cooldown_seconds)}`,
   ]
     .filter(Boolean)
     .join(" · ");
