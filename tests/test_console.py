@@ -15,7 +15,7 @@ from playwright.sync_api import expect, sync_playwright
 from engines.weights import Weights
 from nodes.state.heads import Attempt, Heads
 from stream.messages import Packed, Preview, Update
-from tests import rig
+from tests import rig, sightings_rig
 from tests.web_rig import SQUARE, Web, path, send
 
 OFFLINE = [
@@ -341,7 +341,7 @@ def test_lines_and_ignored_areas_are_dragged_and_refusals_are_shown(browser, tmp
         expect(page.locator("#toast")).to_contain_text("caller")
 
 
-def test_saving_keeps_what_has_changed_under_the_page(browser, tmp_path):
+def test_pages_keep_up_with_what_changes_under_them(browser, tmp_path):
     hours = {"start": "08:00:10", "end": "08:00:50"}
     rule = {"camera": "door", "event": "enter", "place": "step", "schedule": [hours]}
     config = {
@@ -385,6 +385,17 @@ def test_saving_keeps_what_has_changed_under_the_page(browser, tmp_path):
             expect(page.locator("h1")).to_have_text("AdaptNet")
         expect(page.locator("dl")).to_be_visible()
         assert page.evaluate("location.hash") == "#adaptation"
+
+        def see(tracks):
+            seen = [sightings_rig.sighting(track, start=track) for track in tracks]
+            sightings_rig.stored(web.state, seen, picture=lambda each: None)
+
+        see(range(61))
+        page.goto("#search")
+        expect(page.locator(".sighting")).to_have_count(60)
+        see(range(61, 130))
+        button(page, "Show more").click()
+        expect(page.locator(".sighting h2").nth(60)).to_have_attribute("title", "door, track 0")
 
 
 def test_a_camera_is_tested_added_changed_and_removed(page, service, relay, clip):

@@ -185,16 +185,28 @@ function answered(query, first, page) {
   );
   const found = new Map();
   let offset = 0;
+  let reached = Infinity;
 
-  // New sightings push older ones on to the next page, so pages may overlap.
+  // New sightings push older ones on to later pages, which may then repeat the list or precede it.
   function add({ sightings, total }) {
-    for (const sighting of sightings) found.set(sighting.id, sighting);
+    for (const sighting of sightings) {
+      const time = sighting.time ? Date.parse(sighting.time) : -Infinity;
+      if (time > reached) continue;
+      found.set(sighting.id, sighting);
+      reached = time;
+    }
     show([...found.values()]);
     offset += PAGE_SIZE;
     more.hidden = offset >= total;
   }
 
-  const more = button("Show more", async () => add(await find(query, offset)), { class: "more" });
+  async function showMore() {
+    const before = found.size;
+    while (found.size === before && !more.hidden && list.isConnected)
+      add(await find(query, offset));
+  }
+
+  const more = button("Show more", showMore, { class: "more" });
   add(first);
   const advice = Object.keys(query).length
     ? "Try fewer filters. In poor light, a colour may be taken for its neighbour."
