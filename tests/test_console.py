@@ -230,6 +230,9 @@ def test_a_range_starts_as_today_and_a_half_filled_one_blocks_no_other_period(pa
     period, since = page.get_by_role("combobox", name="Time"), page.get_by_label("From")
     period.select_option("between")
     assert since.input_value().endswith("T00:00")
+    since.focus()
+    press(page, "ArrowRight", "ArrowRight", *"20018")  # The year, and then the hour.
+    assert since.input_value().startswith("2001-")
     since.press("Backspace")
     assert not page.evaluate("document.forms[0].checkValidity()")
     period.select_option("1h")

@@ -135,7 +135,9 @@ function timeFields({ since = "", until = "" }, neighbour) {
   const isPeriod = PERIODS.has(since) && !until;
   const chosen = isPeriod ? since : fits(since) && fits(until) ? "between" : "given";
   const periods = [...PERIODS, ...(chosen === "given" ? [[chosen, spelt]] : [])];
-  const moment = (name, iso) => input(name, localTime(new Date(iso)), { type: "datetime-local" });
+  // With no limit, Chromium takes the hour's digits as part of a six-digit year.
+  const moment = (name, iso) =>
+    input(name, localTime(new Date(iso)), { type: "datetime-local", max: "9999-12-31T23:59" });
   const [from, to] = [moment("since", since), moment("until", until)];
   const range = el("div.stack", field("From", from), field("Until", to));
   // A half-filled field would stop the form, even while it is hidden.
