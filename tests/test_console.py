@@ -459,6 +459,7 @@ def test_a_camera_that_signs_its_own_certificate_is_added_only_when_asked(browse
         button(page, "Test connection").click()
         expect(page.locator("output.bad")).to_contain_text("not trusted")
         page.get_by_label("Certificate").select_option("false")
+        expect(page.locator("output")).to_be_empty()
         button(page, "Test connection").click()
         expect(page.locator("output.good")).to_be_visible()
         button(page, "Add").click()

@@ -2,7 +2,7 @@
 
 import { get, poll, route, send } from "./api.js";
 import { connectionFields } from "./connection.js";
-import { el, fill, heading, keyedList, link, table, toast } from "./dom.js";
+import { el, fill, heading, keyedList, link, setText, table, toast } from "./dom.js";
 import { button, confirmed, dialog, field, input, number, select } from "./forms.js";
 import { milliseconds, noCameras, stateBadge } from "./health.js";
 import { capitalised } from "./words.js";
@@ -40,7 +40,7 @@ export default function cameras(page) {
 }
 
 function row({ name }, { admin, signal }, refresh) {
-  const [source, state] = [el("small"), el("td")];
+  const [source, state, problem] = [el("small"), el("span"), el("small")];
   const figures = Object.keys(FIGURES).map((label) => el("td.figure", { "data-label": label }));
   const change = async () => {
     const camera = await get(route`cameras/${name}`);
@@ -58,11 +58,13 @@ function row({ name }, { admin, signal }, refresh) {
   );
   const update = (camera) => {
     const { health } = camera;
-    fill(source, camera.source);
-    fill(state, stateBadge(health), el("small", capitalised(health.problem)));
+    setText(source, camera.source);
+    fill(state, stateBadge(health));
+    setText(problem, capitalised(health.problem));
     Object.values(FIGURES).forEach((figure, index) => fill(figures[index], figure(health)));
   };
-  return { node: el("tr", title, state, figures, el("td", el("div.tools", tools))), update };
+  const cells = [title, el("td", state, problem), figures, el("td", el("div.tools", tools))];
+  return { node: el("tr", cells), update };
 }
 
 function remove(name, refresh) {

@@ -1,7 +1,7 @@
 // A camera's address and login, and the button that tries them.
 
 import { route, send } from "./api.js";
-import { el } from "./dom.js";
+import { el, fill } from "./dom.js";
 import { action, field, input, select, valuesOf } from "./forms.js";
 import { capitalised } from "./words.js";
 
@@ -18,9 +18,12 @@ export function connectionFields(camera) {
     placeholder: placeholder ?? "rtsp://…",
   });
   const hint = camera
-    ? `Now ${camera.source}. For another host or port, or to test it, type the login again.`
+    ? `Now ${camera.source}. With a new address, or to test it, type the login again.`
     : "The camera's substream is enough, and costs far less.";
-  return [
+  const verdict = el("output");
+  return el(
+    "div.stack",
+    { oninput: () => fill(verdict) },
     field("Address", url, hint),
     el(
       "div.row",
@@ -34,12 +37,11 @@ export function connectionFields(camera) {
       "Certificate, for rtsps and https",
       select("check_certificate", CERTIFICATES, camera?.settings.check_certificate),
     ),
-    connectionTest(),
-  ];
+    connectionTest(verdict),
+  );
 }
 
-function connectionTest() {
-  const verdict = el("output");
+function connectionTest(verdict) {
   const say = (text, tone) => Object.assign(verdict, { value: text, className: tone });
   const test = async (control) => {
     const { url, user, password, check_certificate } = valuesOf(control.form);
@@ -47,6 +49,7 @@ function connectionTest() {
     say("Connecting…", "muted");
     const candidate = { url, user, password, check_certificate };
     const found = await send("POST", route`connection-test`, candidate);
+    if (!verdict.value) return; // The fields have changed meanwhile.
     if (!found.ok) throw new Error(found.problem);
     const rate = found.fps ? `, ${Math.round(found.fps)} fps` : "";
     say(`It works: ${found.codec}, ${found.width}×${found.height}${rate}`, "good");

@@ -220,5 +220,7 @@ function spanOf(node) {
   const valuesAt = (selector) =>
     [...node.querySelectorAll(selector)].map((control) => control.value);
   const [start, end] = valuesAt("[type=time]");
-  return { days: valuesAt(":checked"), start, end };
+  const days = valuesAt(":checked");
+  if (!days.length) throw new Error("Choose a day for the active hours, or remove them.");
+  return { days, start, end };
 }
