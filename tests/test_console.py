@@ -517,7 +517,7 @@ def test_no_page_is_wider_than_a_phone(browser, service):
             assert page.evaluate(WIDTH) == 360, name
 
 
-def test_the_widest_history_fits_the_narrowest_phone(browser, tmp_path):
+def test_the_widest_history_and_a_line_at_the_edge_fit_the_narrowest_phone(browser, tmp_path):
     long_ago = datetime(2001, 12, 28, 20, 48, 48, tzinfo=UTC)
     with idle_site(tmp_path, {"cameras": {"door": {"url": "rtsp://127.0.0.1:1/"}}}) as web:
         web.supervisor.cameras.slots["door"].heads.history.value.attempts = [
@@ -528,6 +528,10 @@ def test_the_widest_history_fits_the_narrowest_phone(browser, tmp_path):
             page.goto("#adaptation")
             expect(page.locator("tbody time")).to_contain_text(["2001", "2001"])
             page.set_viewport_size({"width": 320, "height": 568})
+            assert page.evaluate(WIDTH) == 320
+            web("PUT", "/api/cameras/door/lines/edge", [[1, 0], [1, 1]])
+            page.goto("#zones")
+            expect(page.locator(".side")).to_have_count(2)
             assert page.evaluate(WIDTH) == 320
 
 
