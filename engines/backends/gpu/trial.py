@@ -10,8 +10,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from engines.arrays import Raster
-from engines.backends import Backend, open_on_gpu
+from engines.arrays import Array, Raster, Resident, Size
+from engines.backends import Backend, Graph, open_on_gpu
 from engines.backends.builds import CHECKED
 from engines.backends.check import PERSON, PROBE, check, examples, stretched
 from engines.backends.eager import Eager
@@ -21,6 +21,8 @@ from engines.geometry import MEDIUM, enlarge
 from engines.weights import Weights
 
 FRAMES, PEOPLE, ROUNDS = 8, 6, 10
+USUAL_VIEWS = Size(320, 576), Size(384, 512)
+"""The detector's, of 16:9 and 4:3. A build that fails at these must do so while another can be chosen."""
 
 
 def check_resampling(backend: Backend) -> None:
@@ -33,16 +35,22 @@ def check_resampling(backend: Backend) -> None:
 
 def ms_per_frame(backend: Backend, reference: Backend, weights: Weights) -> float:
     """Of the networks, with the detector on every second frame."""
-    counts = {"detect": FRAMES // 2, "describe": FRAMES * PEOPLE, "fuse": FRAMES * PEOPLE}
-    calls = {
-        graph: [backend.place(stretched(x, (counts[graph], *x.shape[1:]))) for x in inputs]
-        for graph, inputs in examples(reference, weights)
-        if graph in counts
-    }
+
+    def batch(count: int, *inputs: Array) -> list[Resident]:
+        return [backend.place(stretched(x, (count, *x.shape[1:]))) for x in inputs]
+
+    real = dict(examples(reference, weights, [MEDIUM]))
+    picture, head = real["detect"]
+    views = [stretched(picture, (1, *size, 3)) for size in USUAL_VIEWS]
+    calls: list[tuple[Graph, list[Resident]]] = [
+        *(("detect", batch(FRAMES // 2 // len(views), view, head)) for view in views),
+        ("describe", batch(FRAMES * PEOPLE, *real["describe"])),
+        ("fuse", batch(FRAMES * PEOPLE, *real["fuse"])),
+    ]
     seconds = []
     for _ in range(ROUNDS):
         start = time.perf_counter()
-        outputs = [backend.run(graph, *inputs) for graph, inputs in calls.items()]
+        outputs = [backend.run(graph, *inputs) for graph, inputs in calls]
         backend.fetch(outputs[-1][1])
         seconds.append(time.perf_counter() - start)
     return 1000 * min(seconds) / FRAMES
