@@ -64,8 +64,9 @@ def test_a_wrong_token_is_one_line(cluster, clip):
 def test_files_give_the_same_results_as_on_one_machine(cluster, private, clip, tmp_path):
     """The second machine is given one of the first two, which it does not have."""
     files = [private / "a.mp4", private / "b.mp4", tmp_path / "c.mp4", tmp_path / "d.mp4"]
-    for file in files:
-        shutil.copy(clip, file)
+    short = rig.write_clip(tmp_path / "short.mp4", rig.demo_pictures()[:5])
+    for original, file in zip([short, short, clip, clip], files, strict=True):
+        shutil.copy(original, file)
     arguments = [*(os.path.relpath(file, tmp_path) for file in files), "--adapt", "on", "--out"]
     (tmp_path / "ray.py").write_text("raise SystemExit('one machine has no need of Ray')")
     spoilt = {"PYTHONPATH": os.pathsep.join([str(rig.ROOT), str(tmp_path)])}
@@ -79,7 +80,7 @@ def test_files_give_the_same_results_as_on_one_machine(cluster, private, clip, t
     one, many = (
         json.loads((tmp_path / o / "summary.json").read_text()) for o in ("alone", "together")
     )
-    assert (many["frames"], many["updates"]) == (160, one["updates"])
+    assert (many["frames"], many["updates"]) == (90, one["updates"])
     assert 0 < many["latency_ms"]["p50"] < many["latency_ms"]["p99"] < 600_000  # Not a day.
     assert sorted(os.listdir(tmp_path / "together")) == [*"abcd", "summary.json"]  # noqa: PTH208
 
