@@ -33,7 +33,7 @@ export default async function adaptation(page) {
     fill(body, overview(history), attemptsPanel(history.attempts));
   }
 
-  const refresh = poll(page.signal, 3, () => get(route`cameras/${name}/adaptation`).then(show));
+  const refresh = poll(page.signal, 3, () => get(route`cameras/${name}/adaptation`), show);
   return [heading("AdaptNet", picker, tools), body];
 }
 

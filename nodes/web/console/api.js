@@ -31,31 +31,37 @@ export const get = (address) => send("GET", address);
 const problems = new Map();
 
 /**
- * Runs `refresh` now and then every few seconds, while the page is shown and the tab is visible.
- * The function returned runs it once more, as after an edit. A failure goes only to the banner.
+ * Gives `show` what `load` fetches, now and then every few seconds while the page is shown and the
+ * tab is visible. The function returned does so once more, as after an edit. A failure goes only
+ * to the banner.
  */
-export function poll(signal, seconds, refresh) {
-  async function attempt() {
-    const problem = await refresh().then(
-      () => "",
-      (error) => `${error.message} Trying again…`,
-    );
-    if (signal.aborted) return;
-    problems.set(attempt, problem);
+export function poll(signal, seconds, load, show) {
+  let [asked, answered] = [0, 0];
+
+  async function refresh() {
+    const turn = ++asked;
+    // An answer from before an edit must never replace one from after it.
+    const isStale = () => signal.aborted || turn < answered;
+    let problem = "";
+    try {
+      const answer = await load();
+      if (!isStale()) show(answer);
+    } catch (error) {
+      problem = `${error.message} Trying again…`;
+    }
+    if (isStale()) return;
+    answered = turn;
+    problems.set(refresh, problem);
     setText(document.querySelector("#outage"), [...problems.values()].find(Boolean) ?? "");
   }
 
-  // One at a time, so that an answer from before an edit never replaces one from after it.
-  let latest = Promise.resolve();
-  const again = () => (latest = latest.then(attempt));
-
   async function repeat() {
     if (signal.aborted) return;
-    if (!document.hidden) await again();
+    if (!document.hidden) await refresh();
     setTimeout(repeat, seconds * 1000);
   }
 
-  signal.addEventListener("abort", () => problems.delete(attempt));
+  signal.addEventListener("abort", () => problems.delete(refresh));
   repeat();
-  return again;
+  return refresh;
 }

@@ -25,7 +25,7 @@ export default function cameras(page) {
     (camera) => camera.name,
     (camera) => row(camera, page, refresh),
   );
-  const refresh = poll(page.signal, 2, async () => show(await get(route`cameras`)));
+  const refresh = poll(page.signal, 2, () => get(route`cameras`), show);
 
   const add = page.admin && button("Add camera", () => edit(null, refresh), { class: "primary" });
   if (add && page.params.has("add")) {

@@ -49,7 +49,7 @@ function connectionTest(verdict) {
     say("Connecting…", "muted");
     const candidate = { url, user, password, check_certificate };
     const found = await send("POST", route`connection-test`, candidate);
-    if (!verdict.value) return; // The fields have changed meanwhile.
+    if (!verdict.value) return say("The fields have changed. Test again.", "muted");
     if (!found.ok) throw new Error(found.problem);
     const rate = found.fps ? `, ${Math.round(found.fps)} fps` : "";
     say(`It works: ${found.codec}, ${found.width}×${found.height}${rate}`, "good");

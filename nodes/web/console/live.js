@@ -25,10 +25,8 @@ export default function live(page) {
   const isWanted = ({ event, camera, rule }) =>
     (!only || camera === only) && (rule || (kinds.value === "All" && event !== "count"));
 
-  poll(page.signal, 1, async () => {
-    const [all, events, counts] = await Promise.all(
-      [route`cameras`, route`events`, route`counts`].map(get),
-    );
+  const load = () => Promise.all([route`cameras`, route`events`, route`counts`].map(get));
+  poll(page.signal, 1, load, ([all, events, counts]) => {
     const cameras = all.filter(({ name }) => !only || name === only);
     showTiles(cameras.map((camera) => ({ ...camera, counts: counts[camera.name] })));
     showEvents(events.filter(isWanted).slice(0, SHOWN_EVENTS));

@@ -51,7 +51,7 @@ async function open(page) {
   };
   show(status);
   // Through this every page learns of a restart, an outage or the session's end.
-  poll(page.signal, 3, () => get(route`status`).then(show));
+  poll(page.signal, 3, () => get(route`status`), show);
   return [note, await PAGES.get(page.name)({ ...page, admin, status })];
 }
 

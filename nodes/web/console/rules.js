@@ -73,9 +73,12 @@ function row(rule, context) {
       },
     );
   const change = async () => {
+    const current = await stored(name);
+    if (current?.camera !== context.camera)
+      throw new Error(`${name} has been moved or deleted meanwhile.`);
     await context.refresh();
-    const current = context.rules.find((each) => each.name === name);
-    if (!current) throw new Error(`${name} has been moved or deleted meanwhile.`);
+    if (!context.places(current.event).includes(current.place))
+      throw new Error(`${name} has just been changed. Try again.`);
     if (!context.signal.aborted) edit(current, context);
   };
   return el(

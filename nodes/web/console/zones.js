@@ -41,10 +41,9 @@ export default async function zones(page) {
   let shapes = shapesOf(camera.settings);
   let editing = null;
 
-  const refresh = poll(page.signal, 2, async () => {
-    // In this order, the place that a new rule names is among the camera's.
-    const allRules = await get(route`rules`);
-    const { health, settings } = await get(route`cameras/${camera.name}`);
+  // In this order, the place that a new rule names is among the camera's.
+  const load = async () => [await get(route`rules`), await get(route`cameras/${camera.name}`)];
+  const refresh = poll(page.signal, 2, load, ([allRules, { health, settings }]) => {
     stage.dataset.state = health.state;
     fill(reason, trouble(health));
     rules.show(allRules, settings);
