@@ -252,8 +252,11 @@ def test_roll_back_serves_the_head_before_and_reset_the_base(web):
     assert [each["outcome"] for each in reply["attempts"]] == ["rolled_back", *["accepted"] * 2]
     assert b'{camera="door",outcome="rolled_back"} 0.0' in web("GET", "/metrics").body
     assert reply["serving"] == ["parser"]
+    heads.history.path = web.file / "unwritable"
+    generation = (slot := web.supervisor.cameras.slots["door"]).generation
     reply = web("POST", "/api/cameras/door/adaptation/reset").json
     assert (reply["heads"], reply["serving"], reply["attempts"][0]["cause"]) == (0, [], "reset")
+    assert slot.generation > generation
 
 
 def test_a_connection_test_says_what_it_found(web, relay, clip):

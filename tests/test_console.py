@@ -520,7 +520,7 @@ def test_no_page_is_wider_than_a_phone(browser, service):
 def test_the_widest_history_and_a_line_at_the_edge_fit_the_narrowest_phone(browser, tmp_path):
     long_ago = datetime(2001, 12, 28, 20, 48, 48, tzinfo=UTC)
     with idle_site(tmp_path, {"cameras": {"door": {"url": "rtsp://127.0.0.1:1/"}}}) as web:
-        web.supervisor.cameras.slots["door"].heads.history.value.attempts = [
+        web.supervisor.cameras.slots["door"].heads.history.value.attempts[:] = [
             Attempt(long_ago, "rolled_back", 1, 1, cause="user"),
             Attempt(long_ago, "accepted", 1, 0.5, "detector", "gate"),
         ]

@@ -131,5 +131,7 @@ class Heads:
             old.unlink()
 
     def _note(self, attempt: Attempt) -> None:
+        """It has happened, even if that cannot be written down."""
         attempts = [*self.history.value.attempts, attempt][-KEPT_ATTEMPTS:]
-        self.history.change(replace(self.history.value, attempts=attempts))
+        self.history.value = replace(self.history.value, attempts=attempts)
+        self.history.try_to_save()
