@@ -185,7 +185,7 @@ class Settings(Section):
     threshold: float = Field(default=THRESHOLD, ge=0.05, le=1)
     """The score that a detection needs to start a track."""
     redact: Literal["none", "heads", "people"] = "none"
-    """What is blurred in every picture that leaves the process."""
+    """What is blurred in every picture that is shown or stored."""
     thumbnails: Literal["blurred", "clear", "none"] = "blurred"
     """Whether a sighting's stored picture has its head blurred, or is not stored at all."""
     recorder_url: Annotated[str, AfterValidator(_check_web_url)] | None = None

@@ -1,1 +1,1 @@
-"""What is kept under `--state`. Only the supervisor writes it, and only its owner may read it."""
+"""What is kept under `--state`. No worker writes it, and only its owner may read it."""

@@ -1,4 +1,4 @@
-"""Every picture that leaves a worker starts here, so that none can skip its redaction."""
+"""Every picture that is shown or stored starts here, so that none can skip its redaction."""
 
 import time
 from collections.abc import Iterator
