@@ -26,9 +26,9 @@ from nodes.colouring import colours_of
 from nodes.machine import cache_folder
 from nodes.report import report
 from nodes.stills import StillParser
-from stream.frames import Frame
 from stream.pictures import read_picture
 from stream.results import from_json
+from tests import rig
 
 SVP = Path(sys.executable).with_name("svp")
 
@@ -45,7 +45,7 @@ def in_still(parser, path, whole_image):
         parser.parses(picture, whole_image=whole_image), key=lambda p: areas(p.crop.person.box)
     )
     largest = parses[-1:]
-    for person in report("", Frame.of(picture), largest, colours_of(largest, picture)).people:
+    for person in report("", rig.frame_of(picture), largest, colours_of(largest, picture)).people:
         outfit.add(person)
     return outfit
 

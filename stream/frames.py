@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 
-import av
-
 from stream.image import Image, Pixels
 
 
@@ -21,11 +19,6 @@ class Frame:
     """When its packet was read, on the monotonic clock."""
     image: Image
     stage_seconds: dict[str, float] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, picture: Pixels, number: int = 0, pts_seconds: float = 0) -> Frame:
-        image = Image(av.VideoFrame.from_ndarray(picture, "rgb24"))
-        return cls(number=number, pts_seconds=pts_seconds, time=None, received=0, image=image)
 
     @property
     def size(self) -> tuple[int, int]:

@@ -11,7 +11,6 @@ from nodes.machine import cache_folder
 from nodes.worker.pipeline import Pipeline
 from nodes.worker.sampler import Sampler
 from nodes.worker.scene import Scene
-from stream.frames import Frame
 from stream.messages import Head, Packed
 from tests import rig
 
@@ -40,7 +39,7 @@ class Camera:
         self._serve(heads or {})
 
     def see(self, picture, fps=10):
-        parsed = self.pipeline.one(self.scene, Frame.of(picture, self.frames, self.seconds))
+        parsed = self.pipeline.one(self.scene, rig.frame_of(picture, self.frames, self.seconds))
         self.frames, self.seconds = self.frames + 1, self.seconds + 1 / fps
         if self.learner and (sample := self.sampler.choose(parsed)):
             for update in self.learner.learn(sample):

@@ -26,6 +26,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from nodes import motion
 from nodes.detect import DEFAULT_PIXELS, DEFAULT_THRESHOLD
+from stream.frames import Frame
+from stream.image import Image
 from stream.messages import StartCamera
 from stream.source import parse_source
 
@@ -75,6 +77,11 @@ def demo_pictures(count=40):
 
 def glance(picture):
     return motion.glance(cv2.resize(picture[..., 1], motion.SAMPLED[::-1]))
+
+
+def frame_of(picture, number=0, pts_seconds=0):
+    image = Image(av.VideoFrame.from_ndarray(picture, "rgb24"))
+    return Frame(number=number, pts_seconds=pts_seconds, time=None, received=0, image=image)
 
 
 def order(camera="c", **settings):

@@ -22,7 +22,6 @@ from nodes.colouring import STEP_SECONDS, Colouring, colours_of
 from nodes.report import report
 from nodes.svp import Crop, Parse
 from nodes.track import Tracked
-from stream.frames import Frame
 from stream.results import PartShare, Person, from_json, to_json
 from tests import rig
 
@@ -59,7 +58,7 @@ def dressed(upper, lower, **options):
 def people(*parses, scene=STREET):
     scene = scene.clip(0, 255).astype(np.uint8)
     colours = colours_of(parses, scene)
-    return from_json(to_json(report("c", Frame.of(scene), list(parses), colours))).people
+    return from_json(to_json(report("c", rig.frame_of(scene), list(parses), colours))).people
 
 
 def outfit(*sights):

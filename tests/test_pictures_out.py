@@ -16,7 +16,6 @@ from nodes.worker.pipeline import Pipeline
 from nodes.worker.portraits import Portraits
 from nodes.worker.scene import Scene
 from nodes.worker.views import WATCH_SECONDS, Views
-from stream.frames import Frame
 from tests import rig
 
 NOBODY = Detections(np.zeros((0, 4)), np.zeros(0))
@@ -28,7 +27,7 @@ def play(backend, models):
         order = rig.order(**settings)
         pipeline, scene, views = Pipeline(models), Scene(order, models), Views(order, backend)
         for number, picture in enumerate(pictures):
-            views.update(pipeline.one(scene, Frame.of(picture, number, number / 10)))
+            views.update(pipeline.one(scene, rig.frame_of(picture, number, number / 10)))
         return views
 
     return play

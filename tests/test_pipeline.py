@@ -31,7 +31,6 @@ from nodes.worker.raster import raster_of
 from nodes.worker.scene import Scene
 from nodes.worker.turns import Turns
 from stream.errors import Failure
-from stream.frames import Frame
 from stream.image import Image
 from stream.live import LiveReader
 from stream.recording import read_recording
@@ -97,7 +96,7 @@ def scene_of(models, name="c"):
 
 def frames(count=8, start=0):
     pictures = rig.demo_pictures()[start : start + count]
-    return [Frame.of(picture, number, number / 25) for number, picture in enumerate(pictures)]
+    return [rig.frame_of(picture, number, number / 25) for number, picture in enumerate(pictures)]
 
 
 def with_bias(network, outputs):
@@ -165,7 +164,7 @@ def test_cameras_that_always_have_a_frame_take_turns(models):
     def camera(name):
         scene = scene_of(models, name)
         while not enough.is_set():
-            frame = Frame.of(rig.demo_pictures()[0], served[name], served[name] / 5)
+            frame = rig.frame_of(rig.demo_pictures()[0], served[name], served[name] / 5)
             (parsed,) = turn(cores, scene, frame)
             assert (parsed.camera, parsed.frame) == (name, frame)
             served[name] += 1

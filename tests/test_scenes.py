@@ -14,7 +14,6 @@ from nodes.worker.recorder import Recorder
 from nodes.worker.sampler import Sampler
 from nodes.worker.scene import Scene
 from nodes.worker.views import Views
-from stream.frames import Frame
 from stream.recording import read_recording
 from tests import rig
 
@@ -37,7 +36,7 @@ def sampler(models):
 
 
 def frames_of(pictures, fps=10):
-    return [Frame.of(each, number, number / fps) for number, each in enumerate(pictures)]
+    return [rig.frame_of(each, number, number / fps) for number, each in enumerate(pictures)]
 
 
 def boxes(parsed):

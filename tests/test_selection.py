@@ -44,7 +44,8 @@ def test_the_batch_holds_each_confident_frame_and_each_periods_best_once(confide
 @given(confidences)
 def test_the_queues_hold_the_most_confident_and_the_latest_local_bests(confidences):
     queues = Queues()
-    assert sum(map(queues.offer, video(confidences))) == len(confidences) // PAPER.update_period
+    for maps in video(confidences):
+        queues.offer(maps)
     confident = sorted(c for c in confidences if c > PAPER.object_threshold)
     assert [f.confidence for _, f in queues.long_term] == confident[-PAPER.long_term_frames :]
     bests = []

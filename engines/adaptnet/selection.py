@@ -109,8 +109,7 @@ class Queues[T]:
         )
         self.best: LabelMaps[T] | None = None
 
-    def offer(self, maps: LabelMaps[T]) -> bool:
-        """True when an update is due."""
+    def offer(self, maps: LabelMaps[T]) -> None:
         self.offered += 1
         held = self._fresh([*self.long_term, (self.offered, maps.globally)])
         ranked = sorted(
@@ -122,7 +121,6 @@ class Queues[T]:
             if self.best and all(frame is not self.best.globally for _, frame in self.long_term):
                 self.short_term.append((self.offered, self.best.locally))
             self.best = None
-        return self.offered % self.constants.update_period == 0
 
     def frames(self) -> list[ConfidentFrame[T]]:
         """Both queues, oldest first."""

@@ -90,7 +90,6 @@ def run(options: Options) -> Summary:
         stack.enter_context(counting_failed_writes(metrics.write_failures.inc))
         outputs = stack.enter_context(closing(Outputs(site, state, feed)))
         cameras = Cameras(options, probes, state, digest, metrics)
-        cameras.keeps_sightings = options.state is not None
         cameras.want(site.config.cameras)
         metrics.build.info({"version": version("svp-stream"), "weights": digest})
         supervisor = Supervisor(machines, cameras, feed)

@@ -101,8 +101,6 @@ class Cameras:
         self.tracks = TrackNumbers(state)
         self.slots: dict[str, Slot] = {}
         self.errors: list[str] = []
-        self.keeps_sightings = False
-        """Set before `want`: only then do workers make thumbnails."""
 
     def want(self, cameras: dict[str, Camera]) -> None:
         for name in cameras.keys() - self.slots.keys():
@@ -253,6 +251,6 @@ class Cameras:
             duration_seconds=options.duration_seconds,
             size=(probe.height, probe.width) if probe else None,
             redact=camera.redact,
-            thumbnails=camera.thumbnails if self.keeps_sightings else "none",
+            thumbnails=camera.thumbnails if options.state else "none",
             ignore=camera.ignore,
         )
