@@ -13,7 +13,7 @@ from engines.parts import Part
 from nodes.detect import Detections
 from nodes.motion import GRID, changed
 from nodes.svp import Parse
-from nodes.track import Tracked
+from nodes.track import Tracked, boxes_of
 
 type Target = Literal["heads", "people"]
 
@@ -54,7 +54,7 @@ def head(parse: Parse) -> Box:
 
 def suspects(parses: list[Parse], detections: Detections, target: Target) -> Boxes:
     """What to cover in one frame, going by that frame alone."""
-    people = np.reshape([parse.crop.person.box for parse in parses], (-1, 4))
+    people = boxes_of(parse.crop.person for parse in parses)
     if target == "people":
         return around(np.vstack([people, detections.boxes]))
     boxes = detections.boxes

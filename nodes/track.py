@@ -6,6 +6,7 @@ anything, and may change.
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -15,6 +16,7 @@ from lap import lapjv
 from engines.arrays import Array, Box, Boxes, Floats, Size
 from engines.geometry import ENLARGEMENT, areas, enlarge, iou, to_centred, to_corners
 from nodes.detect import Detections
+from stream.results import Person
 
 MEMORY_SECONDS = 2.0
 """How long a hidden person keeps their number."""
@@ -45,6 +47,10 @@ class Tracked:
     score: float
     seen: bool = True
     """False while the box is only where the person is expected to be."""
+
+
+def boxes_of(people: Iterable[Tracked | Person]) -> Boxes:
+    return np.reshape([person.box for person in people], (-1, 4))
 
 
 @dataclass(eq=False)

@@ -22,7 +22,7 @@ from engines.downloads import nearest
 from engines.geometry import bounds, crop, crop_to_picture, enlarge
 from engines.parts import SIDED, Part
 from engines.precision import fastest_precision
-from engines.training.allowed import BACKGROUND
+from engines.training.allowed import BACKGROUND, crop_allowed
 from engines.training.cutouts import pick
 from engines.training.fit import DEVICE, Schedule, batch, fit
 from engines.training.losses import parse_loss
@@ -54,13 +54,7 @@ def describe(people: list[Person]) -> list[tuple[Array, Array]]:
     rows = []
     for person in track(people, "Describing people"):
         region = enlarge(person.box)
-        allowed = cv2.warpAffine(
-            person.allowed,
-            crop_to_picture(region, OUTPUT),
-            OUTPUT[::-1],
-            flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP,
-            borderValue=(BACKGROUND,),
-        )
+        allowed = crop_allowed(person.allowed, region, OUTPUT)
         rows.append(
             (features(crop(person.picture, region, INPUT)[None])[0].astype(np.float16), allowed)
         )

@@ -25,7 +25,7 @@ from pydantic import (
 )
 
 from engines.colours import Colour
-from nodes.config.defaults import DETECTOR_SIZE, THRESHOLD
+from nodes.config.defaults import DETECTOR_SIZE, RETENTION_DAYS, RETENTION_GIGABYTES, THRESHOLD
 from stream.errors import BadInput, cause_of
 from stream.names import escaped
 from stream.source import Source, parse_source
@@ -343,9 +343,9 @@ class Outputs(Section):
 
 
 class RetentionPolicy(Section):
-    days: float = Field(default=14, gt=0)
+    days: float = Field(default=RETENTION_DAYS, gt=0)
     """How long sightings and the segments under --out are kept."""
-    gigabytes: float = Field(default=10, gt=0)
+    gigabytes: float = Field(default=RETENTION_GIGABYTES, gt=0)
     """The most that each of the two may take. The oldest go first."""
 
 

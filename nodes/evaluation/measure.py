@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 import cv2
-import numpy as np
 
 from engines.arrays import Size
 from engines.scoring import Flicker
@@ -18,6 +17,7 @@ from nodes.labelled.frames import watch
 from nodes.paint import label_map, paste
 from nodes.progress import progress
 from nodes.stills import StillParser
+from nodes.track import boxes_of
 from stream.pictures import read_picture
 
 FLICKER_PIXELS = 640 * 480
@@ -37,7 +37,7 @@ def measure_clip(clip: Clip, options: Options, *, with_flicker: bool = True) -> 
         size, label = Size(result.height, result.width), clip.labels.get(result.frame)
         case = Case(f"{clip.name} {result.frame}", picture, result.pts_seconds // SCENE_SECONDS)
         if clip.tracks:
-            boxes = np.reshape([person.box for person in result.people], (-1, 4))
+            boxes = boxes_of(result.people)
             tracks = (
                 [person.track for person in result.people] if clip.tracks.are_numbered else None
             )
@@ -69,6 +69,6 @@ def measure_photos(
             found = paste([(each.labels, each.crop.region) for each in parses], size)
             tally.add_labels(case, found, photo.label.read(size))
         if photo.boxes:
-            boxes = np.reshape([each.crop.person.box for each in parses], (-1, 4))
+            boxes = boxes_of(each.crop.person for each in parses)
             tally.add_boxes(case, boxes, read_yolo(photo.boxes, size))
     return Measured(tally.scores(len(photos)), tally.worst())

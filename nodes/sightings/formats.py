@@ -13,7 +13,7 @@ from zipfile import ZipFile
 
 import msgspec
 from PIL import Image, ImageDraw, ImageFont, ImageOps
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 
 from nodes.sightings.query import Sighting
 from stream.errors import BadInput
@@ -43,10 +43,7 @@ def local(moment: datetime) -> str:
 def table(sightings: Iterable[Sighting]) -> str:
     lines = [HEADINGS, *([printable(cell) for cell in _cells(each)] for each in sightings)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    padded = (
-        [cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
-        for line in lines
-    )
+    padded = (map(set_cell_size, line, widths, strict=True) for line in lines)
     return "".join("  ".join(line).rstrip() + "\n" for line in padded)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from nodes.config.defaults import RETENTION_DAYS, RETENTION_GIGABYTES
 from nodes.state.folder import Stored
 from stream.errors import BadInput, cause_of
 
@@ -13,8 +14,8 @@ MARK_SECONDS, STEP_SECONDS = 600, 60
 
 
 class Policy(Struct):
-    days: float = 14
-    gigabytes: float = 10
+    days: float = RETENTION_DAYS
+    gigabytes: float = RETENTION_GIGABYTES
     """For the sightings, and again for the segments under `--out`."""
 
     @property

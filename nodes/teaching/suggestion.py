@@ -12,6 +12,7 @@ from PIL import Image
 from engines.arrays import Labels
 from engines.geometry import areas, intersections
 from engines.parts import NAMES, PALETTE
+from nodes.track import boxes_of
 from stream.results import Result
 
 MAX_PEOPLE = 5
@@ -23,7 +24,7 @@ IN_PART = 0.3
 
 def worth(result: Result) -> float:
     """Whole, large and surely real people, in a frame late enough to have a window."""
-    boxes = np.reshape([person.box for person in result.people], (-1, 4))
+    boxes = boxes_of(result.people)
     hidden = intersections(boxes, boxes).sum(1) > 1.15 * areas(boxes)
     cut_off = np.hstack([boxes[:, :2], (result.width, result.height) - boxes[:, 2:]]).min(1) < 3
     worths = [

@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from engines.arrays import Boxes
 from engines.geometry import areas, intersections
 from nodes.redact import Cover, is_sure
-from nodes.track import Tracked
+from nodes.track import Tracked, boxes_of
 
 BETTER = 1.25
 """How much better than a track's last thumbnail the next must be."""
@@ -45,7 +43,7 @@ class Portraits:
             for track, each in self.sittings.items()
             if seconds - each.seconds < FORGET_SECONDS
         }
-        boxes = np.reshape([person.box for person in people], (-1, 4))
+        boxes = boxes_of(people)
         crowding = (intersections(boxes, detected).sum(1) / areas(boxes)).clip(1).tolist()
         return [
             self._is_better(person, _clear(person, cover) / crowded**2, seconds)

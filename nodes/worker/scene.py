@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engines.arrays import Array, Boxes, Picture, Raster, Resident, Size
+from engines.arrays import Array, Picture, Raster, Resident, Size
 from nodes.background import Background, Still
 from nodes.cadence import Cadence, Plan
 from nodes.colouring import Colouring
 from nodes.detect import NOBODY, WEAK_SCORE, Detections
 from nodes.places import contains, feet
 from nodes.svp import Crop, Subject, Windows
-from nodes.track import Tracked, Tracker
+from nodes.track import Tracked, Tracker, boxes_of
 from nodes.worker.models import Models
 from nodes.worker.raster import raster_of
 from stream.frames import Frame
@@ -53,10 +53,6 @@ class Followed:
     def subjects(self) -> list[Subject]:
         _, _, raster, heads = self.shot
         return [Subject(crop, raster, heads["parser"], self.still.raster) for crop in self.crops]
-
-
-def boxes_of(people: list[Tracked]) -> Boxes:
-    return np.reshape([person.box for person in people], (-1, 4))
 
 
 class Scene:
