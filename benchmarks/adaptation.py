@@ -6,7 +6,7 @@ python -m benchmarks.adaptation DATA [--only CLIP...] [--rows ROW...]
 import argparse
 import json
 import tempfile
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -24,10 +24,13 @@ from nodes.machine import cache_folder
 from nodes.paint import label_map
 from nodes.state.heads import Heads
 from nodes.stills import StillParser
+from nodes.track import boxes_of
 from stream.results import from_json
 from tests import rig
 
-SILHOUETTES, BOXES, FROM_FRAME = ("caviar1", "humanbody2", "pedestrians"), "pets09", 400
+SILHOUETTES = "caviar1", "humanbody2", "pedestrians"
+BOXES = {"pets09": 400, "mot16-09": 0}
+"""With the frame from which each is scored."""
 ROWS = {
     "off": ("off", {}),
     "parser": ("on", {"adaptation": {"teacher": False}}),
@@ -58,12 +61,11 @@ def outline_score(clip, labels_of):
 
 def score(clip, results):
     if clip.tracks:
-        boxes = BoxScore()
-        for result in results[FROM_FRAME:]:
+        boxes, first = BoxScore(), BOXES.get(clip.video.parent.name, 0)
+        for result in results[first:]:
             truth = clip.tracks.at(result.frame)
-            found = np.reshape([person.box for person in result.people], (-1, 4))
-            boxes.add(found, truth.boxes, truth.required)
-        return {f"box F1 from frame {FROM_FRAME}": boxes.f1}
+            boxes.add(boxes_of(result.people), truth.boxes, truth.required)
+        return {f"box F1 from frame {first}": boxes.f1} | asdict(boxes)
     size = Size(results[0].height, results[0].width)
     return outline_score(clip, lambda frame: label_map(results[frame].people, size))
 
@@ -106,7 +108,7 @@ def labelled(folder):
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--only", nargs="+", default=[*SILHOUETTES, BOXES])
+    parser.add_argument("--only", nargs="+", default=[*SILHOUETTES, *BOXES])
     parser.add_argument("--rows", nargs="+", choices=ROWS | PAPER_ROWS, default=list(ROWS))
     arguments = parser.parse_args()
     stills = {name: labelled(arguments.data / "stills" / name) for name in ("atr", "lip")}

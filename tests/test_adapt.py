@@ -99,7 +99,7 @@ def test_someone_who_has_stopped_is_never_taken_for_background(school):
     assert course.lessons[-1].unsure.tolist() == box.tolist()
 
 
-def test_tighter_boxes_of_distant_people_leave_a_near_persons_box_whole(backend, school):
+def test_distant_people_get_surer_and_tighter_boxes_and_a_near_one_stays_whole(backend, school):
     course, base = (
         BoxCourse(school.detector, Roles()),
         OwnDetector(backend, Weights().head("detector")),
@@ -120,6 +120,8 @@ def test_tighter_boxes_of_distant_people_leave_a_near_persons_box_whole(backend,
         return 1 - after / before
 
     assert shrinking(unseen) > 0.03 and abs(shrinking(near)) < 0.1
+    after, before = (detect(f, unseen, 256 * 448).scores[:3] for f in (tuned, base))
+    assert (after > before).all()
 
 
 @given(st.lists(st.integers(1, 8), min_size=1))

@@ -35,6 +35,9 @@ SOFTNESS = 0.07
 REPORTED = 0.35
 """A finding's worth when its score is at the threshold and its IoU is 0.7."""
 STEPS, RATE, FORGETTING = 40, 6e-4, 0.05
+MARGIN = 1
+"""In logits, how much surer of a taught person a head must be than the base head had to be. The
+cut-off and the half-hidden, who are seldom taught, then reach the threshold too."""
 BACKGROUND_WEIGHT, BOX_WEIGHT, DRIFT_WEIGHT, REHEARSAL_WEIGHT = 0.5, 4, 4, 4
 
 
@@ -209,7 +212,7 @@ class BoxCourse:
             torch.tensor(each[None], device=features.device) for each in maps
         )
         logits, boxes = self.detector.read(features, *head)
-        loss = centre_loss(logits[:, 0], heat, BACKGROUND_WEIGHT * counted)
+        loss = centre_loss(logits[:, 0] - MARGIN * (heat == 1), heat, BACKGROUND_WEIGHT * counted)
         if len(unsure):
             before = self.detector.read(features, *self.base)[0]
             drift = (logits.sigmoid() - before.sigmoid()).square() * (1 - certain) * (heat < 0.1)
