@@ -67,7 +67,9 @@ def test_files_give_the_same_results_as_on_one_machine(cluster, private, clip, t
     short = rig.write_clip(tmp_path / "short.mp4", rig.demo_pictures()[:5])
     for original, file in zip([short, short, clip, clip], files, strict=True):
         shutil.copy(original, file)
-    arguments = [*(os.path.relpath(file, tmp_path) for file in files), "--adapt", "on", "--out"]
+    (tmp_path / "svp.yaml").write_text("adaptation: {teacher: false}")
+    arguments = [os.path.relpath(file, tmp_path) for file in files]
+    arguments += ["--config", "svp.yaml", "--adapt", "on", "--out"]
     (tmp_path / "ray.py").write_text("raise SystemExit('one machine has no need of Ray')")
     spoilt = {"PYTHONPATH": os.pathsep.join([str(rig.ROOT), str(tmp_path)])}
     alone = rig.svp("run", *arguments, "alone", cwd=tmp_path, env=os.environ | spoilt)
@@ -81,6 +83,7 @@ def test_files_give_the_same_results_as_on_one_machine(cluster, private, clip, t
         json.loads((tmp_path / o / "summary.json").read_text()) for o in ("alone", "together")
     )
     assert (many["frames"], many["updates"]) == (90, one["updates"])
+    assert sum(many["updates"].values()) == 2
     assert 0 < many["latency_ms"]["p50"] < many["latency_ms"]["p99"] < 600_000  # Not a day.
     assert sorted(os.listdir(tmp_path / "together")) == [*"abcd", "summary.json"]  # noqa: PTH208
 
