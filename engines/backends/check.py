@@ -47,9 +47,9 @@ def outputs(backend: Backend, graph: Graph, inputs: list[Array]) -> list[Array]:
 
 def difference(graph: Graph, ours: list[Array], theirs: list[Array]) -> float:
     if graph == "detect":
-        # Of two near-equal neighbours, either or both may be a peak; boxes count where people are.
+        # Which of two near-equal neighbours is the peak may differ; boxes count where people are.
         found = np.broadcast_to(theirs[0] > 0.2 * theirs[0].max(), theirs[1].shape)
-        ours, theirs = ([s.max((1, 2, 3)), b[found]] for s, b in (ours, theirs))
+        ours, theirs = ([np.sort(s, None)[-8:], b[found]] for s, b in (ours, theirs))
     differences = [
         np.mean(a != b) if b.dtype == np.uint8 else np.linalg.norm(a - b) / np.linalg.norm(b)
         for a, b in zip(ours, theirs, strict=True)

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from engines.backends import open_backend
-from engines.backends.check import SIZES, check, difference, examples, outputs
+from engines.backends.check import SIZES, check, examples, outputs
 from engines.backends.eager import Eager
 from engines.backends.gpu import kernels, trial
 from engines.backends.gpu.cuda import BATCH_SIZES, Cuda
@@ -94,13 +94,6 @@ def test_a_trial_meets_the_detectors_sizes_that_a_worker_starts_with(eager, monk
     assert trial.ms_per_frame(spy, eager, Weights()) > 0
     views = [call.args[1].shape[1:3] for call in spy.run.mock_calls if call.args[0] == "detect"]
     assert views == [fit_area(each, DEFAULT_PIXELS) for each in USUAL_PICTURES]
-
-
-def test_a_tie_between_two_cells_is_no_difference():
-    scores, boxes = np.zeros((1, 1, 4, 4), np.float32), np.ones((1, 4, 4, 4), np.float32)
-    scores[..., 1, 1] = 0.8
-    assert difference("detect", [scores + np.roll(scores, 1), boxes], [scores, boxes]) == 0
-    assert difference("detect", [0 * scores, boxes], [scores, boxes]) == 1
 
 
 def test_the_graphs_pass_through_torch_tensorrts_sources():
