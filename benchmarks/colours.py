@@ -1,6 +1,6 @@
 """Upper and lower colours of 100 people from the measuring sets, as a sighting would store them.
 
-python benchmarks/colours.py DATA
+python -m benchmarks.colours DATA
 
 colours.csv is model-labelled: a vision model named the colours from crops, without seeing the
 product's answers. A garment of two colours, or between two names, has each and any one counts;
@@ -30,12 +30,12 @@ from stream.pictures import read_picture
 from stream.results import from_json
 from tests import rig
 
-SVP = Path(sys.executable).with_name("svp")
-
 
 def results(clip):
     with tempfile.TemporaryDirectory() as out:
-        subprocess.run([SVP, "run", f"c={next(clip.glob('video.*'))}", "--out", out], check=True)
+        subprocess.run(
+            [rig.SVP, "run", f"c={next(clip.glob('video.*'))}", "--out", out], check=True
+        )
         return list(map(from_json, Path(out, "c/results.jsonl").read_bytes().splitlines()))
 
 

@@ -24,6 +24,7 @@ from nodes.labelled.folders import Clip
 from nodes.labelled.frames import watch
 from nodes.machine import cache_folder
 from nodes.stills import StillParser
+from nodes.track import boxes_of
 from stream.pictures import read_picture
 
 PIXELS = (32, 48, 64, 96, 160, 320)
@@ -55,7 +56,7 @@ def recall(data):
         tracks = Tracks.read(folder / "gt.txt")
         for _, result in watch(Clip(folder / "video.mp4"), Options()):
             truth = tracks.at(result.frame)
-            boxes = np.reshape([person.box for person in result.people], (-1, 4))
+            boxes = boxes_of(result.people)
             _, matched = match(boxes, truth.boxes, truth.required)
             for index in np.flatnonzero(truth.required):
                 shares.append((truth.boxes[index, 3] - truth.boxes[index, 1]) / result.height)

@@ -1,7 +1,7 @@
 // One camera's rules: a list to arm and disarm, and the form that writes one.
 
 import { get, route, send } from "./api.js";
-import { el, empty, fill, panel, toast } from "./dom.js";
+import { el, empty, fill, panel, setText, toast } from "./dom.js";
 import {
   BAG_CHOICES,
   button,
@@ -40,9 +40,12 @@ export function rulesPanel({ admin, status, signal }, camera, refresh) {
     context.places = (event) => Object.keys(event === "cross" ? lines : zones);
     context.events = EVENTS.filter(([event]) => context.places(event).length);
     add.disabled = !context.events.length;
-    advice.textContent = add.disabled
-      ? "A rule needs a zone or a line."
-      : "A rule raises a named event, such as for someone in a zone with no orange top.";
+    setText(
+      advice,
+      add.disabled
+        ? "A rule needs a zone or a line."
+        : "A rule raises a named event, such as for someone in a zone with no orange top.",
+    );
     const rules = allRules.filter((rule) => rule.camera === camera);
     if (JSON.stringify(context.rules) === JSON.stringify(rules)) return;
     context.rules = rules;
