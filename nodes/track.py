@@ -14,7 +14,7 @@ import numpy as np
 from lap import lapjv
 
 from engines.arrays import Array, Box, Boxes, Floats, Size
-from engines.geometry import ENLARGEMENT, areas, enlarge, iou, to_centred, to_corners
+from engines.geometry import ENLARGEMENT, areas, enlarge, intersections, iou, to_centred, to_corners
 from nodes.detect import Detections
 from stream.results import Person
 
@@ -22,6 +22,8 @@ MEMORY_SECONDS = 2.0
 """How long a hidden person keeps their number."""
 COAST_SECONDS = 0.3
 """How long they are still reported, where they are expected to be."""
+COVERED_SHARE = 0.9
+"""With this much of that box inside someone else's, it would hold only the other's pixels."""
 SETTLED_HITS = 3
 POSITION_SECONDS, SIZE_SECONDS, VELOCITY_SECONDS = 0.05, 0.25, 0.5
 """How far back the smoothing of each reaches."""
@@ -32,12 +34,13 @@ walk, so one that has moved this far in this time needs only this share of it.""
 REACH = 1.3
 """Boxes are enlarged before matching, so that a fast walker still overlaps their last box."""
 MIN_IOU, MIN_WEAK_IOU = 0.15, 0.45
+MAX_HEIGHT_RATIO = 2
+"""Between a track and its next box. Or a distant person's would go with whoever passes in front."""
 BANDS = np.add.outer((0.2, 0.36, 0.56, 0.72), (0, 0.06, 0.12))
 ACROSS = np.array([0.38, 0.5, 0.62])
 """Shares of a box's height and width: nine points each on the chest, waist, thighs and shins."""
 SHADE_LEVELS, SHADE_SECONDS = 45, 1.0
 """A box whose bands differ from a track's by this much luma fits it a third as well."""
-BLANK = np.zeros((1, 1), np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +104,13 @@ def _is_at_edge(centre: float, length: float, side: int) -> bool:
     return min(centre, side - centre) < ENLARGEMENT * length / 2
 
 
+def _is_out_of_sight(expected: Box, seen: Boxes, size: Size) -> bool:
+    """Whether someone who was not found has left by the picture's side, or is behind another."""
+    x, _, width, height = to_centred(expected).tolist()
+    covered = intersections(expected[None], seen).max(initial=0)
+    return _is_at_edge(x, width, size.width) or bool(covered > COVERED_SHARE * width * height)
+
+
 def shades_of(boxes: Boxes, size: Size, glance: Array) -> Floats:
     """(n, bands): how light each person's clothes are, which tells two apart as they cross."""
     left, top, right, bottom = (boxes * np.divide(glance.shape, size)[[1, 0, 1, 0]]).T[
@@ -127,7 +137,7 @@ class Tracker:
         self.last_seconds = 0.0
 
     def update(
-        self, detections: Detections, seconds: float, size: Size, glance: Array = BLANK
+        self, detections: Detections, seconds: float, size: Size, glance: Array
     ) -> list[Tracked]:
         """The people to report in this frame, by rising number. `glance` is its luma, at any size."""
         if size != self.size:
@@ -152,18 +162,20 @@ class Tracker:
         whole = self._expected(shown, seconds)
         boxes = whole.clip(0, size.limits)
         in_view = areas(boxes) > 0.5 * areas(whole)
+        seen = [track.seen_seconds == self.last_seconds for track in shown]
         return [
-            Tracked(t.number, box, t.score, t.seen_seconds == self.last_seconds)
-            for t, box, ok in zip(shown, boxes, in_view, strict=True)
-            if ok
+            Tracked(track.number, box, track.score, is_seen)
+            for track, box, is_in_view, is_seen in zip(shown, boxes, in_view, seen, strict=True)
+            if is_in_view and (is_seen or not _is_out_of_sight(box, boxes[seen], size))
         ]
 
     def _associate(
         self, detections: Detections, shades: Floats, seconds: float
     ) -> list[tuple[int, int]]:
-        overlaps = iou(
-            enlarge(self._expected(self.tracks, seconds), REACH), enlarge(detections.boxes, REACH)
-        )
+        expected, found = self._expected(self.tracks, seconds), detections.boxes
+        overlaps = iou(enlarge(expected, REACH), enlarge(found, REACH))
+        ratios = np.divide.outer(expected[:, 3] - expected[:, 1], found[:, 3] - found[:, 1])
+        overlaps *= np.maximum(ratios, 1 / ratios) <= MAX_HEIGHT_RATIO
         known = np.reshape([track.shades for track in self.tracks], (-1, 1, len(BANDS)))
         overlaps *= np.exp(-((np.abs(known - shades).mean(2) / SHADE_LEVELS) ** 2))
         hidden = np.array([seconds - track.seen_seconds for track in self.tracks])[:, None]

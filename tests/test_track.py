@@ -11,7 +11,7 @@ from nodes.detect import Detections, repeats
 from nodes.track import Tracker, match
 from tests import rig
 
-SIZE = Size(480, 640)
+SIZE, BLANK = Size(480, 640), np.zeros((1, 1), np.uint8)
 
 
 def person(x, score=0.8):
@@ -23,7 +23,7 @@ def follow(scene, seconds, fps):
     tracker, frames = Tracker(threshold=0.4), []
     for now in np.arange(0, seconds, 1 / fps).tolist():
         rows = np.reshape(scene(now), (-1, 5))
-        frames.append(tracker.update(Detections(rows[:, :4], rows[:, 4]), now, SIZE))
+        frames.append(tracker.update(Detections(rows[:, :4], rows[:, 4]), now, SIZE, BLANK))
     return frames
 
 
@@ -42,6 +42,22 @@ def test_a_walker_keeps_their_number_behind_a_pillar(fps):
 def test_the_box_of_someone_who_comes_in_at_the_edge_keeps_up_with_them():
     *_, (last,) = follow(lambda t: [[0, 100, 15 + 150 * t, 300, 0.8]], 0.4, 25)
     assert last.box[2] - last.box[0] > 0.9 * (15 + 150 * 0.36)
+
+
+@pytest.mark.parametrize(
+    ("left", "others", "reported"),
+    [(300, [], [1]), (609, [], []), (300, [[270, 20, 370, 320, 0.8]], [2])],
+    ids=["a blink", "gone by the side", "behind someone nearer"],
+)
+def test_someone_just_lost_is_reported_only_where_they_could_still_be_seen(left, others, reported):
+    *_, lost, found = follow(lambda t: others if 1.95 < t < 2.05 else [person(left)], 2.2, 10)
+    assert [each.track for each in lost] == reported
+    assert [each.track for each in found] == [1]
+
+
+def test_a_distant_persons_track_does_not_go_with_someone_who_passes_in_front():
+    *_, last = follow(lambda t: [person(300)] if t < 2 else [[290, 40, 340, 240, 0.8]], 3, 10)
+    assert [each.track for each in last] == [2]
 
 
 def test_someone_who_is_gone_for_long_comes_back_as_someone_new():
@@ -80,7 +96,7 @@ def test_between_detections_a_walker_is_carried_along():
     tracker = Tracker(threshold=0.4)
     for now in np.arange(0, 3, 0.1).tolist():
         rows = np.array([person(60 * now)])
-        tracker.update(Detections(rows[:, :4], rows[:, 4]), now, SIZE)
+        tracker.update(Detections(rows[:, :4], rows[:, 4]), now, SIZE, BLANK)
     (walker,) = tracker.predict(2.95, SIZE)
     assert (walker.box[0], walker.seen) == (pytest.approx(177, abs=0.5), True)
 

@@ -29,7 +29,7 @@ def agreement(backend, pictures):
     still = Raster.of(cv2.cvtColor(np.median(pictures, 0).astype(np.uint8), cv2.COLOR_RGB2RGBA))
     for number, picture in enumerate(pictures):
         raster, seconds = Raster.of(picture), number / 30
-        people = tracker.update(detect(finder, picture), seconds, raster.size)
+        people = tracker.update(detect(finder, picture), seconds, raster.size, picture[..., 1])
         parses = (
             svp.alone([Subject(c, raster, head, still) for c in windows.slide(people, seconds)])
             for svp, windows, head in sides
