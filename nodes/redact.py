@@ -39,28 +39,34 @@ def is_sure(person: Tracked) -> bool:
     return person.seen and person.score >= SURE_SCORE
 
 
-def head(parse: Parse) -> Box:
-    """The top of the box and whatever the parser calls face or hair; in doubt, the whole person."""
+def head(parse: Parse) -> Box | None:
+    """The top of the box and whatever the parser calls face or hair, unless either is in doubt."""
     person, region = parse.crop.person, parse.crop.region
-    whole = around(person.box)
     pixels = (parse.labels == Part.FACE) | (parse.labels == Part.HAIR)
     if not is_sure(person) or pixels.mean() < 0.004:
-        return whole
+        return None
     step = (region[2:] - region[:2]) / parse.labels.shape[::-1]
     found = enlarge(bounds(pixels) * np.tile(step, 2) + np.tile(region[:2], 2), HEAD_MARGIN)
-    whole[3] = person.box[1] + HEAD_SHARE * (person.box[3] - person.box[1])
-    return np.concatenate([np.minimum(found[:2], whole[:2]), np.maximum(found[2:], whole[2:])])
+    top = around(person.box)
+    top[3] = person.box[1] + HEAD_SHARE * (person.box[3] - person.box[1])
+    return np.concatenate([np.minimum(found[:2], top[:2]), np.maximum(found[2:], top[2:])])
+
+
+def find_heads(parses: list[Parse], detections: Detections) -> tuple[Boxes, Boxes]:
+    """The heads that were found, and the whole of everyone else, however faint."""
+    people, boxes = boxes_of(parse.crop.person for parse in parses), detections.boxes
+    shared = intersections(boxes, people)
+    explained = (shared > 0.6 * np.maximum(areas(boxes)[:, None], areas(people))).any(1)
+    heads = [head(parse) for parse in parses]
+    doubtful = np.vstack([boxes[~explained], people[[each is None for each in heads]]])
+    return np.reshape([each for each in heads if each is not None], (-1, 4)), around(doubtful)
 
 
 def suspects(parses: list[Parse], detections: Detections, target: Target) -> Boxes:
     """What to cover in one frame, going by that frame alone."""
-    people = boxes_of(parse.crop.person for parse in parses)
-    if target == "people":
-        return around(np.vstack([people, detections.boxes]))
-    boxes = detections.boxes
-    shared = intersections(boxes, people)
-    explained = (shared > 0.6 * np.maximum(areas(boxes)[:, None], areas(people))).any(1)
-    return np.vstack([around(boxes[~explained]), *map(head, parses)])
+    if target == "heads":
+        return np.vstack(find_heads(parses, detections))
+    return around(np.vstack([boxes_of(parse.crop.person for parse in parses), detections.boxes]))
 
 
 def to_cells(size: Size) -> Floats:
@@ -89,9 +95,6 @@ class Cover:
         for box in boxes:
             grid[cells(box, scale)] = True
         return cls(grid, (boxes[:, 3] - boxes[:, 1]).max(initial=0), size)
-
-    def __or__(self, other: Cover) -> Cover:
-        return Cover(self.grid | other.grid, max(self.tallest, other.tallest), self.size)
 
     def share(self, box: Box) -> float:
         """Of the box, that is covered."""

@@ -9,7 +9,9 @@ import pytest
 from engines.arrays import Size
 from engines.geometry import crop, scaled_size
 from engines.namer import is_monochrome
+from engines.parts import Part
 from nodes.detect import Detections
+from nodes.faceless import faceless
 from nodes.redact import Cover, Redactor, to_cells
 from nodes.track import Tracked
 from nodes.worker.pipeline import Pipeline
@@ -122,6 +124,18 @@ def test_a_thumbnail_has_its_head_blurred_and_is_sent_once(play):
         )
         assert views.thumbnails() == []
     assert sharpness["blurred"] < 0.25 * sharpness["clear"]
+
+
+def test_a_thumbnail_blurs_whoever_was_missed_and_whatever_may_be_a_face():
+    picture = np.random.default_rng(0).integers(0, 256, (160, 80, 3), np.uint8)
+    logits, region = np.zeros((len(Part), 80, 40), np.float32), np.array([100, 50, 180, 210.0])
+    logits[Part.BACKGROUND, :, :15] = logits[Part.PANTS, :, 15:] = 12
+    logits[Part.FACE, 40:50, 15:] = 9  # One chance in twenty.
+    parse = SimpleNamespace(logits=logits, crop=SimpleNamespace(region=region))
+    shown = faceless(picture, region, parse, heads=np.array([[90, 40, 190, 90.0]]))
+    head, bystander, child = (0, 0, 80, 40), (0, 40, 26, 160), (30, 80, 80, 100)
+    assert all(detail(shown, box) < 0.05 * detail(picture, box) for box in (head, bystander, child))
+    assert (shown[110:158, 32:78] == picture[110:158, 32:78]).all()
 
 
 def test_a_thumbnail_waits_out_a_box_that_leaps_and_replaces_a_smear():

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 from itertools import compress
 
 import cv2
@@ -11,9 +12,10 @@ from engines.arrays import Box, Boxes, Picture, Raster, Size
 from engines.backends import Backend
 from engines.backends.host import cut
 from engines.geometry import scaled_size
+from nodes.faceless import faceless, likely_heads
 from nodes.motion import GRID
 from nodes.paint import overlay
-from nodes.redact import Cover, Redactor, suspects
+from nodes.redact import Cover, Redactor
 from nodes.svp import Parse
 from nodes.worker.pipeline import Parsed
 from nodes.worker.portraits import Portraits
@@ -99,16 +101,16 @@ class Views:
     def thumbnails(self) -> list[Thumbnail]:
         if self.thumbnail_style == "none" or not (better := self._better()):
             return []
-        parsed, cover, raster = self.parsed, self.cover, self.parsed.raster
-        if self.thumbnail_style == "blurred":  # Everyone's head, since others may be in the crop.
-            heads = Cover.of(suspects(parsed.parses, parsed.detections, "heads"), raster.size)
-            cover = cover | heads if cover else heads
+        parsed, raster = self.parsed, self.parsed.raster
         regions = np.clip([parse.crop.region for parse in better], 0, raster.size.limits)
         sizes = [
             scaled_size(sides, min(THUMBNAIL_HEIGHT / max(sides), 1))
             for sides in (regions[:, 2:] - regions[:, :2])[:, ::-1].clip(1).tolist()
         ]
-        pictures = cut_out(self.backend, raster, regions, sizes, cover)
+        pictures = cut_out(self.backend, raster, regions, sizes, self.cover)
+        if self.thumbnail_style == "blurred":
+            heads = likely_heads(parsed.parses, parsed.detections)
+            pictures = map(partial(faceless, heads=heads), pictures, regions, better, strict=True)
         return [
             Thumbnail(self.camera, parse.crop.person.track, jpeg(picture))
             for parse, picture in zip(better, pictures, strict=True)

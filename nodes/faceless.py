@@ -1,0 +1,56 @@
+"""A thumbnail in which only its person's body is sharp, so that even a missed face is blurred."""
+
+import cv2
+import numpy as np
+
+from engines.arrays import Array, Box, Boxes, Picture, Size
+from engines.geometry import crop, pixels_of, scaled_size
+from engines.parts import Part
+from nodes.detect import Detections
+from nodes.redact import BLOCKS, find_heads
+from nodes.svp import Parse
+
+TOP_SHARE = 0.4
+"""Of the height of someone whose head was not found. It is never less than their width."""
+HEAD_CHANCE = 0.01
+"""A child's face in front of an adult gets little more than this, and is labelled as clothes."""
+BODY_REACH, HEAD_REACH = np.ones((3, 3)), np.ones((5, 5))
+
+
+def likely_heads(parses: list[Parse], detections: Detections) -> Boxes:
+    """Everyone's, since others may stand in front."""
+    heads, doubtful = find_heads(parses, detections)
+    left, top, right, bottom = doubtful.T
+    doubtful[:, 3] = top + np.maximum(right - left, TOP_SHARE * (bottom - top))
+    return np.vstack([heads, doubtful])
+
+
+def faceless(picture: Picture, region: Box, parse: Parse, heads: Boxes) -> Picture:
+    """`picture` shows `region` of the frame."""
+    size, body = Size(*picture.shape[:2]), _body(parse)
+    sharp = crop(body, _within(region, parse.crop.region, Size(*body.shape)), size) / np.float32(
+        255
+    )
+    for box in _within(heads, region, size):
+        sharp[pixels_of(box)] = 0
+    blocks = scaled_size(size, BLOCKS / max(size))
+    blurred = cv2.resize(
+        cv2.resize(picture, blocks[::-1], interpolation=cv2.INTER_AREA), size[::-1]
+    )
+    return cv2.blendLinear(picture, blurred, sharp, 1 - sharp)
+
+
+def _body(parse: Parse) -> Array:
+    """255 where the crop is this person's, and nothing near by could be a head."""
+    logits = parse.logits
+    chances = np.exp(logits - logits.max(0))
+    chances /= chances.sum(0)
+    head = chances[Part.FACE] + chances[Part.HAIR]
+    is_own = cv2.dilate(1 - chances[Part.BACKGROUND], BODY_REACH) > 0.5
+    return np.asarray((is_own & (cv2.dilate(head, HEAD_REACH) < HEAD_CHANCE)) * np.uint8(255))
+
+
+def _within(boxes: Boxes, region: Box, size: Size) -> Boxes:
+    """From the frame's pixels to those of a picture of `region`."""
+    origin, sides = np.tile(region[:2], 2), np.tile(region[2:] - region[:2], 2)
+    return np.asarray((boxes - origin) / sides * size.limits)
