@@ -96,18 +96,19 @@ class FlowHead(nn.Module):
         matches = positions @ (likeness - self.locality * distances).softmax(1)
         return (matches - positions).reshape(-1, 2, ours.shape[2], ours.shape[3])
 
-    def forward(self, current: Tensor, earlier: Tensor) -> Tensor:
-        """From two crops' features to the flow at twice their size, which is a rough parse's."""
-        (current, ours), (earlier, theirs) = self.unpack(current), self.unpack(earlier)
+    def forward(self, current: Tensor, *others: Tensor) -> Tensor:
+        """From crops' features to the flows at twice their size, which is a rough parse's.
+
+        Those to all `others` are one batch: a compiled graph's time and memory go with its layers.
+        """
+        (current, ours), (earlier, theirs) = self.unpack(current), self.unpack(torch.cat(others))
+        current, slopes, ours = (
+            torch.cat([each] * len(others)) for each in (current, self.slopes(current), ours)
+        )
         flow = double(self.correlate(ours, theirs))
         # What is left over, times the slope, says which way to move (Lucas and Kanade, 1981).
-        pull = (current - warp(earlier, flow)) * self.slopes(current)
+        pull = (current - warp(earlier, flow)) * slopes
         return double(flow + self.refine(torch.cat([pull, flow], 1)))
-
-    def both(self, current: Tensor, long: Tensor, short: Tensor) -> Tensor:
-        """(2, n, 2, h, w), from one batch: a compiled graph's time and memory go with its layers."""
-        flows: Tensor = self(torch.cat([current, current]), torch.cat([long, short]))
-        return flows.unflatten(0, (2, -1))
 
 
 class BackgroundEvidence(nn.Module):
@@ -223,7 +224,7 @@ class Window(nn.Module):
         background: Tensor,
     ) -> tuple[Tensor, Tensor]:
         """The fused logits, and the maps that later windows get in place of this crop's own."""
-        flows = self.flow.both(embedding, long_embedding, short_embedding)
+        flows = self.flow(embedding, long_embedding, short_embedding).unflatten(0, (2, -1))
         long, short = map(
             self.follow, (maps, maps), (long_maps, short_maps), flows.unbind(), strict=True
         )

@@ -101,7 +101,7 @@ class Svp(nn.Module):
 
     def flow_loss(self, crops: Tensor, flows: Tensor, _: Tensor, allowed: Tensor) -> Tensor:
         long, short, current = self.describe(crops[:, [-1 - LONG, -2, -1]])[1]
-        found = self.window.flow(torch.cat([current, current]), torch.cat([long, short]))
+        found = self.window.flow(current, long, short)
         # Only a person's own flow carries a parse, so the background's counts for little.
         weights = torch.where(allowed == BACKGROUND, 0.1, 1).repeat(2, 1, 1)
         return flow_loss(found, flows.transpose(0, 1).flatten(0, 1), weights)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from engines.arrays import Picture
 from engines.backends.openvino import infer
+from engines.networks.parser import EDGE_CHANNELS, WIDTH
 from engines.networks.window import FlowHead
 from engines.scoring import DIS_PRESETS, dis_flow
 from engines.variants import LEARNED, Pieces
@@ -26,8 +27,11 @@ class BothFlows(nn.Module):
         super().__init__()
         self.head = head
 
-    def forward(self, edges: Tensor, hidden: Tensor, long: Tensor, short: Tensor) -> Tensor:
-        return self.head.both(self.head.features(edges, hidden), long, short)
+    def forward(self, seen: Tensor, long: Tensor, short: Tensor) -> Tensor:
+        """`seen` has its channels last, which is how OpenVINO's convolutions hand them on."""
+        edges, hidden = seen.permute(0, 3, 1, 2).split([EDGE_CHANNELS, WIDTH], 1)
+        flows: Tensor = self.head(self.head.features(edges, hidden), long, short)
+        return flows
 
 
 def flow_seconds(
@@ -35,7 +39,7 @@ def flow_seconds(
 ) -> dict[str, float]:
     """On one core, by kind of flow. The head is called as in the product, in OpenVINO's float32."""
     example = (
-        *pieces.parser.features(torch.tensor(current[None])),
+        torch.cat(pieces.parser.features(torch.tensor(current[None])), 1).permute(0, 2, 3, 1),
         *(pieces.see(each).features for each in (long, short)),
     )
     program = torch.export.export(BothFlows(pieces.window.flow).eval(), example)
