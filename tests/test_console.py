@@ -484,6 +484,12 @@ def test_adaptation_freezes_and_rolls_back(page, service):
     expect(button(page, "Reset")).to_be_disabled()
 
 
+@pytest.mark.parametrize("name", ["zones", "adaptation"])
+def test_a_link_to_a_removed_camera_does_not_open_another(page, name):
+    page.goto(f"#{name}?camera=gone")
+    expect(page.locator("main")).to_contain_text("No camera is named gone.")
+
+
 def test_a_viewer_logs_in_sees_no_way_to_edit_and_logs_out(browser, service):
     with visiting(browser, service.port, expected=["status of 401"]) as page:
         page.goto("#cameras")

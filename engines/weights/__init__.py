@@ -30,6 +30,11 @@ def flat(head: Iterable[Array]) -> Array:
 class Weights:
     folder: Path = SHIPPED
 
+    @classmethod
+    def at(cls, folder: Path | None) -> Weights:
+        """The shipped ones, if a command was given no others."""
+        return cls(folder or SHIPPED)
+
     def path(self, network: str) -> Path:
         return self.folder / f"{network}.safetensors"
 

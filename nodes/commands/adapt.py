@@ -14,7 +14,7 @@ from engines import parts
 from engines.adaptnet.video import Method, Model
 from engines.backends import open_backend
 from engines.objects import classes as objects
-from engines.weights import SHIPPED, Weights
+from engines.weights import Weights
 from nodes import machine
 from nodes.labelled.legend import plain
 from nodes.out import clear_labels, keep_inputs, prepare
@@ -71,7 +71,7 @@ def weak_labels(text: str, names: Sequence[str], synonyms: Mapping[str, str]) ->
 
 def _models(job: Job, recording: Recording, method: Method) -> Callable[[], Model]:
     """Each call of the result gives a fresh copy of the base model."""
-    weights = Weights(job.weights or SHIPPED)
+    weights = Weights.at(job.weights)
     if job.model == "people":
         cache = machine.cache_folder()
         compiled = None if job.all_layers else open_backend(job.backend, weights, cache=cache)

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from engines.backends import open_backend
-from engines.weights import SHIPPED, Weights
+from engines.weights import Weights
 from nodes import machine
 from nodes.config.options import Options
 from nodes.evaluation.measure import Measured, measure_clip, measure_photos
@@ -26,7 +26,7 @@ TITLE = (
 def evaluate(
     paths: list[Path], options: Options, *, whole_image: bool, silhouettes: bool, flicker: bool
 ) -> Scores:
-    weights, out = Weights(options.weights or SHIPPED), options.out
+    weights, out = Weights.at(options.weights), options.out
     digest = weights.digest()
     with open_labelled(paths, silhouettes=silhouettes) as labelled:
         if not (labelled.clips or labelled.photos or labelled.flows):

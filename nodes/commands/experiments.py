@@ -8,7 +8,7 @@ from rich.table import Table
 
 from engines.parts import Part
 from engines.variants import ABLATION, FLOWS, Pieces, Variant
-from engines.weights import SHIPPED, Weights
+from engines.weights import Weights
 from nodes.evaluation.ablation import Ablation
 from nodes.evaluation.flow_time import flow_seconds
 from nodes.evaluation.maps import maps_row
@@ -58,7 +58,7 @@ def ablate(
                 raise BadInput(
                     f"{clip.video} would be scored by layers fitted on it; change --fit-on"
                 )
-        ablation = Ablation(Weights(folder or SHIPPED), variants)
+        ablation = Ablation(Weights.at(folder), variants)
         ablation.fit(lessons)
         return [
             table(clip.name, [(row.name, overview(row)) for row in ablation.score(clip)])
@@ -73,7 +73,7 @@ def _clips(labelled: Labelled, paths: list[Path]) -> list[Clip]:
 
 
 def compare_flows(paths: list[Path], fit_on: list[Path], folder: Path | None) -> list[Table]:
-    weights = Weights(folder or SHIPPED)
+    weights = Weights.at(folder)
     tables, pieces = ablate(paths, fit_on, folder, FLOWS), Pieces(weights)
     times: dict[str, dict[str, float | None]] = {}
     with open_labelled(fit_on) as fitted:
@@ -87,14 +87,14 @@ def compare_flows(paths: list[Path], fit_on: list[Path], folder: Path | None) ->
 
 
 def plot_weights(folder: Path | None, out: Path, *, overwrite: bool) -> None:
-    kernel = Weights(folder or SHIPPED).tensors("window")["fusion.weight"].reshape(len(Part), -1)
+    kernel = Weights.at(folder).tensors("window")["fusion.weight"].reshape(len(Part), -1)
     _prepare_picture(out, [], overwrite=overwrite)
     plot_fusion(kernel, out)
 
 
 def show_maps(video: Path, number: int, folder: Path | None, out: Path, *, overwrite: bool) -> None:
     _prepare_picture(out, [video], overwrite=overwrite)
-    weights = Weights(folder or SHIPPED)
+    weights = Weights.at(folder)
     for frame, people in progress(replay(video, weights, Pieces(weights)), video.name, number + 1):
         if frame.number == number:
             if not people:

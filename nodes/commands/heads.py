@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 import msgspec
 
-from engines.weights import SHIPPED, Weights
+from engines.weights import Weights
 from nodes.commands.consent import ask_to_erase
 from nodes.machine import default_state_folder
 from nodes.sightings.formats import local, printable
@@ -18,7 +18,7 @@ from stream.errors import BadInput
 
 
 def show(state: Path | None, weights: Path | None, *, json: bool) -> None:
-    state, digest = state or default_state_folder(), Weights(weights or SHIPPED).digest()
+    state, digest = state or default_state_folder(), Weights.at(weights).digest()
     for camera in (cameras := _cameras(state)):
         heads = Heads(state, camera, digest)
         facts = {"camera": camera, **msgspec.structs.asdict(heads.listing())}
@@ -29,7 +29,7 @@ def show(state: Path | None, weights: Path | None, *, json: bool) -> None:
 
 @contextmanager
 def changing(state: Path | None, camera: str, weights: Path | None) -> Iterator[Heads]:
-    state, digest = state or default_state_folder(), Weights(weights or SHIPPED).digest()
+    state, digest = state or default_state_folder(), Weights.at(weights).digest()
     if camera not in (cameras := _cameras(state)):
         known = ", ".join(map(printable, cameras)) or "none yet"
         raise BadInput(f"{state} has no heads of {camera!r}; its cameras with heads: {known}")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from engines.backends import open_backend
 from engines.parts import PALETTE
-from engines.weights import SHIPPED, Weights
+from engines.weights import Weights
 from nodes import machine
 from nodes.out import keep_inputs, prepare
 from nodes.progress import progress
@@ -34,7 +34,7 @@ def parse(
     for image, output in zip(images, outputs, strict=True):
         if output.stem != image.stem:
             log.info("%s shares its name, so its labels are %s", image, output)
-    threads, weights = machine.cores(), Weights(folder or SHIPPED)
+    threads, weights = machine.cores(), Weights.at(folder)
     parser = StillParser(open_backend(backend, weights, cache=machine.cache_folder()), weights)
 
     def label(image: Path, output: Path) -> str | None:

@@ -74,7 +74,7 @@ def run(options: Options) -> Summary:
     check_listen(options.listen, file.access)
     check_publish(options.publish, file.access)
     check_cluster(options.cluster)
-    probes, digest = _probe_files(file), Weights(options.weights or SHIPPED).digest()
+    probes, digest = _probe_files(file), Weights.at(options.weights).digest()
 
     with ExitStack() as stack:
         private = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="svp-")))

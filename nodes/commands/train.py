@@ -15,7 +15,7 @@ from engines.footage.lessons import Footage
 from engines.footage.stage import Stage
 from engines.footage.tuning import tune
 from engines.training.fit import DEVICE
-from engines.weights import NETWORKS, SHIPPED, Weights
+from engines.weights import NETWORKS, Weights
 from nodes import machine
 from nodes.config.options import Options
 from nodes.detect import DEFAULT_PIXELS
@@ -43,7 +43,7 @@ def train(
     length: float,
     overwrite: bool,
 ) -> None:
-    base, tuned = Weights(folder or SHIPPED), Weights(out)
+    base, tuned = Weights.at(folder), Weights(out)
     outputs = [*map(tuned.path, NETWORKS), out / "curves.png"]
     keep_inputs(map(base.path, NETWORKS), outputs)
     with open_labelled(paths, silhouettes=silhouettes) as labelled:

@@ -122,13 +122,15 @@ def test_each_graph_is_one_engine_that_is_checked_and_cached(built, tmp_path):
     assert parts == [["_run_on_acc_0"]] * len(calls)
 
 
-def test_an_engine_that_differs_is_refused_and_not_kept(built, tmp_path):
-    with (
-        patch.object(ours, "graphs", lambda _: {"label": Layer(lambda x: 0 * label(x) + 1)}),
-        pytest.raises(Unusable, match="tensorrt's label graph differs"),
-    ):
-        backend(tmp_path).run("label", torch.zeros(1, 16, 48, 32).half())
-    assert not list(tmp_path.glob("label*"))
+def test_an_engine_that_differs_is_refused_and_neither_kept_nor_built_again(built, tmp_path):
+    refusing, before = backend(tmp_path), len(built)
+    for _ in range(2):
+        with (
+            patch.object(ours, "graphs", lambda _: {"label": Layer(lambda x: 0 * label(x) + 1)}),
+            pytest.raises(Unusable, match="tensorrt's label graph differs"),
+        ):
+            refusing.run("label", torch.zeros(1, 16, 48, 32).half())
+    assert len(built) == before + 1 and not list(tmp_path.glob("label*"))
 
 
 def test_an_operator_without_a_converter_fails_the_build(built, tmp_path):

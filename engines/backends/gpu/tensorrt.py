@@ -17,6 +17,7 @@ from engines.backends.check import compare, examples, outputs, stretched
 from engines.backends.eager import Eager
 from engines.backends.gpu.batches import Forward
 from engines.backends.gpu.device import InHalf, OnDevice
+from engines.errors import Unusable
 from engines.networks.graphs import graphs
 from engines.weights import Weights
 
@@ -82,17 +83,28 @@ class TensorRt(OnDevice):
         """`folder` is named after the weights, the GPU and the libraries' versions."""
         super().__init__(device)
         self.weights, self.folder = weights, folder
+        self.refusals: dict[Path, str] = {}
+        """A camera that failed is soon started again, and a build holds up all the others."""
 
     def compile(self, graph: Graph, inputs: list[Tensor]) -> Forward:
         path = self.folder / f"{graph}-{'x'.join(map(str, inputs[0].shape))}.pt2"
+        if path in self.refusals:
+            raise Unusable(self.refusals[path])
         with FileLock(self.folder / "engines.lock"):
             if not path.exists():
-                log.info("Building the TensorRT engine %s. This happens once.", path.stem)
-                draft = path.with_stem("draft")
-                build(graphs(self.weights)[graph].to(self.device), inputs, draft)
-                self._check(graph, load(draft), inputs)
-                draft.rename(path)
+                self._make(graph, inputs, path)
         return load(path)
+
+    def _make(self, graph: Graph, inputs: list[Tensor], path: Path) -> None:
+        log.info("Building the TensorRT engine %s. This happens once.", path.stem)
+        draft = path.with_stem("draft")
+        build(graphs(self.weights)[graph].to(self.device), inputs, draft)
+        try:
+            self._check(graph, load(draft), inputs)
+        except Unusable as refusal:
+            self.refusals[path] = str(refusal)
+            raise
+        draft.rename(path)
 
     @cached_property
     def _reference(self) -> tuple[Eager, dict[Graph, list[Array]]]:

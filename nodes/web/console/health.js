@@ -22,7 +22,9 @@ export const noCameras = ({ admin }) =>
 
 /** The camera that the page's address names or else the first, and a control that changes it. */
 export function chosenCamera({ name, params }, cameras) {
-  const camera = cameras.find((each) => each.name === params.get("camera")) ?? cameras[0];
+  const wanted = params.get("camera") || cameras[0].name;
+  const camera = cameras.find((each) => each.name === wanted);
+  if (!camera) throw new Error(`No camera is named ${wanted}. It may have been removed.`);
   const onchange = ({ target }) => location.assign(link(name, { camera: target.value }));
   const attributes = { "aria-label": "Camera", "data-key": "camera", onchange };
   return [
