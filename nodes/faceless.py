@@ -4,7 +4,8 @@ import cv2
 import numpy as np
 
 from engines.arrays import Array, Box, Boxes, Picture, Size
-from engines.geometry import crop, pixels_of, scaled_size
+from engines.backends.host import BILINEAR
+from engines.geometry import crop_to_picture, intersections, pixels_of, scaled_size
 from engines.parts import Part
 from nodes.detect import Detections
 from nodes.redact import BLOCKS, find_heads
@@ -28,26 +29,27 @@ def likely_heads(parses: list[Parse], detections: Detections) -> Boxes:
 def faceless(picture: Picture, region: Box, parse: Parse, heads: Boxes) -> Picture:
     """`picture` shows `region` of the frame."""
     size, body = Size(*picture.shape[:2]), _body(parse)
-    sharp = crop(body, _within(region, parse.crop.region, Size(*body.shape)), size) / np.float32(
-        255
-    )
-    for box in _within(heads, region, size):
+    shown = _within(region, parse.crop.region, Size(*body.shape))
+    sharp = cv2.warpAffine(body, crop_to_picture(shown, size), size[::-1], flags=BILINEAR)
+    heads = _within(heads[intersections(region[None], heads)[0] > 0], region, size)
+    for box in heads:
         sharp[pixels_of(box)] = 0
-    blocks = scaled_size(size, BLOCKS / max(size))
-    blurred = cv2.resize(
-        cv2.resize(picture, blocks[::-1], interpolation=cv2.INTER_AREA), size[::-1]
-    )
+    # Someone nearer, whose face fills the picture, needs a coarser blur.
+    tallest = (heads[:, 3] - heads[:, 1]).max(initial=0)
+    blocks = scaled_size(size, BLOCKS / max(*size, tallest))
+    coarse = cv2.resize(picture, blocks[::-1], interpolation=cv2.INTER_AREA)
+    blurred = cv2.resize(coarse, size[::-1])
     return cv2.blendLinear(picture, blurred, sharp, 1 - sharp)
 
 
 def _body(parse: Parse) -> Array:
-    """255 where the crop is this person's, and nothing near by could be a head."""
+    """1 where the crop is this person's, and nothing near by could be a head."""
     logits = parse.logits
     chances = np.exp(logits - logits.max(0))
     chances /= chances.sum(0)
     head = chances[Part.FACE] + chances[Part.HAIR]
     is_own = cv2.dilate(1 - chances[Part.BACKGROUND], BODY_REACH) > 0.5
-    return np.asarray((is_own & (cv2.dilate(head, HEAD_REACH) < HEAD_CHANCE)) * np.uint8(255))
+    return np.asarray(is_own & (cv2.dilate(head, HEAD_REACH) < HEAD_CHANCE), np.float32)
 
 
 def _within(boxes: Boxes, region: Box, size: Size) -> Boxes:

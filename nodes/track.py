@@ -34,8 +34,6 @@ walk, so one that has moved this far in this time needs only this share of it.""
 REACH = 1.3
 """Boxes are enlarged before matching, so that a fast walker still overlaps their last box."""
 MIN_IOU, MIN_WEAK_IOU = 0.15, 0.45
-MAX_HEIGHT_RATIO = 2
-"""Between a track and its next box. Or a distant person's would go with whoever passes in front."""
 BANDS = np.add.outer((0.2, 0.36, 0.56, 0.72), (0, 0.06, 0.12))
 ACROSS = np.array([0.38, 0.5, 0.62])
 """Shares of a box's height and width: nine points each on the chest, waist, thighs and shins."""
@@ -104,11 +102,8 @@ def _is_at_edge(centre: float, length: float, side: int) -> bool:
     return min(centre, side - centre) < ENLARGEMENT * length / 2
 
 
-def _is_out_of_sight(expected: Box, seen: Boxes, size: Size) -> bool:
-    """Whether someone who was not found has left by the picture's side, or is behind another."""
-    x, _, width, height = to_centred(expected).tolist()
-    covered = intersections(expected[None], seen).max(initial=0)
-    return _is_at_edge(x, width, size.width) or bool(covered > COVERED_SHARE * width * height)
+def _is_covered(box: Box, others: Boxes) -> bool:
+    return bool(intersections(box[None], others).max(initial=0) > COVERED_SHARE * areas(box))
 
 
 def shades_of(boxes: Boxes, size: Size, glance: Array) -> Floats:
@@ -166,16 +161,15 @@ class Tracker:
         return [
             Tracked(track.number, box, track.score, is_seen)
             for track, box, is_in_view, is_seen in zip(shown, boxes, in_view, seen, strict=True)
-            if is_in_view and (is_seen or not _is_out_of_sight(box, boxes[seen], size))
+            if is_in_view and (is_seen or not _is_covered(box, boxes[seen]))
         ]
 
     def _associate(
         self, detections: Detections, shades: Floats, seconds: float
     ) -> list[tuple[int, int]]:
-        expected, found = self._expected(self.tracks, seconds), detections.boxes
-        overlaps = iou(enlarge(expected, REACH), enlarge(found, REACH))
-        ratios = np.divide.outer(expected[:, 3] - expected[:, 1], found[:, 3] - found[:, 1])
-        overlaps *= np.maximum(ratios, 1 / ratios) <= MAX_HEIGHT_RATIO
+        overlaps = iou(
+            enlarge(self._expected(self.tracks, seconds), REACH), enlarge(detections.boxes, REACH)
+        )
         known = np.reshape([track.shades for track in self.tracks], (-1, 1, len(BANDS)))
         overlaps *= np.exp(-((np.abs(known - shades).mean(2) / SHADE_LEVELS) ** 2))
         hidden = np.array([seconds - track.seen_seconds for track in self.tracks])[:, None]

@@ -11,7 +11,7 @@ from engines.geometry import crop, scaled_size
 from engines.namer import is_monochrome
 from engines.parts import Part
 from nodes.detect import Detections
-from nodes.faceless import faceless
+from nodes.faceless import faceless, likely_heads
 from nodes.redact import Cover, Redactor, to_cells
 from nodes.track import Tracked
 from nodes.worker.pipeline import Pipeline
@@ -114,28 +114,48 @@ def decoded(jpeg):
     return cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)
 
 
-def test_a_thumbnail_has_its_head_blurred_and_is_sent_once(play):
-    sharpness = {}
+def test_a_thumbnail_has_its_head_blurred_and_its_body_sharp_and_is_sent_once(play):
+    heads, bodies = {}, {}
     for style in ("clear", "blurred"):
         views = play(rig.demo_pictures()[:1], thumbnails=style)
         picture = decoded(views.thumbnails()[0].jpeg)
-        sharpness[style] = detail(
-            picture, (0, len(picture) * 0.08, picture.shape[1], len(picture) * 0.22)
-        )
+        sides = np.tile(picture.shape[1::-1], 2)
+        heads[style] = detail(picture, sides * (0, 0.08, 1, 0.22))
+        bodies[style] = detail(picture, sides * (0.4, 0.4, 0.6, 0.6))
         assert views.thumbnails() == []
-    assert sharpness["blurred"] < 0.25 * sharpness["clear"]
+    assert heads["blurred"] < 0.25 * heads["clear"] and bodies["blurred"] > 0.8 * bodies["clear"]
+
+
+NOISE = np.random.default_rng(0).integers(0, 256, (160, 80, 3), np.uint8)
+REGION = np.array([0, 50, 80, 210.0])
+
+
+def cut_off_parse():
+    """Its crop overhangs the picture's left side. The person begins 30 pixels into the picture."""
+    logits = np.zeros((len(Part), 80, 60), np.float32)
+    logits[Part.BACKGROUND, :, :35] = logits[Part.PANTS, :, 35:] = 12
+    logits[Part.FACE, 40:50, 35:] = 9  # One chance in twenty.
+    return SimpleNamespace(logits=logits, crop=SimpleNamespace(region=REGION - (40, 0, 0, 0)))
 
 
 def test_a_thumbnail_blurs_whoever_was_missed_and_whatever_may_be_a_face():
-    picture = np.random.default_rng(0).integers(0, 256, (160, 80, 3), np.uint8)
-    logits, region = np.zeros((len(Part), 80, 40), np.float32), np.array([100, 50, 180, 210.0])
-    logits[Part.BACKGROUND, :, :15] = logits[Part.PANTS, :, 15:] = 12
-    logits[Part.FACE, 40:50, 15:] = 9  # One chance in twenty.
-    parse = SimpleNamespace(logits=logits, crop=SimpleNamespace(region=region))
-    shown = faceless(picture, region, parse, heads=np.array([[90, 40, 190, 90.0]]))
-    head, bystander, child = (0, 0, 80, 40), (0, 40, 26, 160), (30, 80, 80, 100)
-    assert all(detail(shown, box) < 0.05 * detail(picture, box) for box in (head, bystander, child))
-    assert (shown[110:158, 32:78] == picture[110:158, 32:78]).all()
+    shown = faceless(NOISE, REGION, cut_off_parse(), heads=np.array([[-10, 40, 90, 90.0]]))
+    for head_or_bystander in ((0, 0, 80, 40), (0, 40, 26, 160), (30, 80, 80, 100)):
+        assert detail(shown, head_or_bystander) < 0.05 * detail(NOISE, head_or_bystander)
+    assert (shown[110:158, 32:78] == NOISE[110:158, 32:78]).all()
+
+
+def test_a_nearer_face_that_fills_a_thumbnail_is_blurred_by_its_own_size():
+    stripes = np.zeros_like(NOISE)
+    stripes[np.arange(160) // 20 % 2 == 1] = 255
+    shown = faceless(stripes, REGION, cut_off_parse(), heads=np.array([[-100, -100, 300, 400.0]]))
+    assert np.ptp(shown) < 64
+
+
+def test_the_top_of_a_faint_box_is_taken_for_a_head():
+    faint = Detections(np.array([[100, 100, 130, 300.0]]), np.array([0.1]))
+    ((left, top, right, bottom),) = likely_heads([], faint)
+    assert left < 100 < 130 < right and top < 100 < 150 < bottom < 200
 
 
 def test_a_thumbnail_waits_out_a_box_that_leaps_and_replaces_a_smear():

@@ -44,20 +44,17 @@ def test_the_box_of_someone_who_comes_in_at_the_edge_keeps_up_with_them():
     assert last.box[2] - last.box[0] > 0.9 * (15 + 150 * 0.36)
 
 
-@pytest.mark.parametrize(
-    ("left", "others", "reported"),
-    [(300, [], [1]), (609, [], []), (300, [[270, 20, 370, 320, 0.8]], [2])],
-    ids=["a blink", "gone by the side", "behind someone nearer"],
-)
-def test_someone_just_lost_is_reported_only_where_they_could_still_be_seen(left, others, reported):
-    *_, lost, found = follow(lambda t: others if 1.95 < t < 2.05 else [person(left)], 2.2, 10)
+@pytest.mark.parametrize(("nearer_left", "reported"), [(270, [2]), (310, [1, 2])])
+def test_someone_just_lost_is_reported_unless_they_are_behind_another(nearer_left, reported):
+    nearer = [nearer_left, 20, nearer_left + 100, 320, 0.8]
+    *_, lost, found = follow(lambda t: [nearer if 1.95 < t < 2.05 else person(300)], 2.2, 10)
     assert [each.track for each in lost] == reported
     assert [each.track for each in found] == [1]
 
 
-def test_a_distant_persons_track_does_not_go_with_someone_who_passes_in_front():
-    *_, last = follow(lambda t: [person(300)] if t < 2 else [[290, 40, 340, 240, 0.8]], 3, 10)
-    assert [each.track for each in last] == [2]
+def test_someone_who_stands_up_behind_a_desk_keeps_their_number():
+    frames = follow(lambda t: [[300, 100, 360, 160 if t < 2 else 240, 0.8]], 3, 10)
+    assert numbers(frames) == {1}
 
 
 def test_someone_who_is_gone_for_long_comes_back_as_someone_new():
