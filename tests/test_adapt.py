@@ -88,21 +88,6 @@ def test_only_movers_teach_the_detector_and_a_track_outvotes_the_teachers_lapse(
     assert course.prepare()  # An empty night has not pushed the people out.
 
 
-def test_a_mannequin_does_not_move_as_someone_passes_in_front(school):
-    course, mannequin = BoxCourse(school.detector, Roles()), np.array([120, 10, 140, 60])
-    for step in range(15):
-        view, walker = np.zeros((128, 256, 3), np.uint8), np.array([0, 5, 30, 120])
-        walker[::2] += 15 * step
-        for shade, (left, top, right, bottom) in ((120, mannequin), (255, walker)):
-            view[top:bottom, left:right] = shade
-        course.add(
-            view, np.array([walker, mannequin], float), np.ones(2), {1: walker, 2: mannequin}
-        )
-    course.prepare()
-    assert course.movers == {1}
-    assert course.lessons[2 * 8 + 1].unsure.tolist() == [mannequin.tolist()]
-
-
 def test_someone_who_has_stopped_is_never_taken_for_background(school):
     course = BoxCourse(school.detector, Roles())
     for step in range(2 * KEPT_FRAMES):

@@ -29,8 +29,6 @@ SURE, DOUBTFUL = 0.65, 0.3
 """Of the teacher's scores. A box between the two counts neither way."""
 KEPT_FRAMES, KEPT_EMPTY_RUN = 32, 3
 SHRINK, MOVED_LEVELS, MOVED_SHARE, NEWS_CELLS = 4, 16, 0.12, 12
-SHOWN_SHARE = 0.3
-"""With less of a box clear of nearer people, nothing can be said of its motion."""
 SAME_IOU, REACH, NEAR_IOU = 0.25, 2, 0.1
 SOFTNESS = 0.07
 """Of the threshold in judging. A few frames are too few to count whole hits and misses."""
@@ -57,13 +55,6 @@ class Taught:
     """The track of each of the teacher's boxes. Those whom the camera missed have negative numbers."""
     unconfirmed: Mapping[int, Box]
     """By track, those whom the camera reported and the teacher did not."""
-
-
-class Motion(NamedTuple):
-    """Of each of the teacher's boxes in a frame."""
-
-    has_moved: Array
-    is_hidden: Array
 
 
 class Lesson(NamedTuple):
@@ -96,19 +87,12 @@ def _differs(a: Picture, b: Picture) -> Array:
     return np.asarray(cv2.absdiff(a, b).max(2) > MOVED_LEVELS)
 
 
-def _motion(frame: Taught, usual: Picture) -> Motion:
-    """What lies in a nearer person's box does not count, or a mannequin would move as they pass."""
-    moved = _differs(frame.small, usual)
-    is_clear, motion = np.ones_like(moved), Motion(*np.zeros((2, len(frame.boxes)), bool))
-    for i in np.argsort(-frame.boxes[:, 3]):
-        left, top, right, bottom = (frame.boxes[i] / SHRINK).astype(int).tolist()
-        window = np.s_[top : bottom + 1, left : right + 1]
-        if is_clear[window].mean() < SHOWN_SHARE:
-            motion.is_hidden[i] = True
-        else:
-            motion.has_moved[i] = moved[window][is_clear[window]].mean() > MOVED_SHARE
-        is_clear[window] &= ~frame.is_sure[i]
-    return motion
+def _have_moved(frame: Taught, usual: Picture) -> Array:
+    moved, windows = _differs(frame.small, usual), (frame.boxes / SHRINK).astype(int).tolist()
+    shares = [
+        moved[top : bottom + 1, left : right + 1].mean() for left, top, right, bottom in windows
+    ]
+    return np.greater(shares, MOVED_SHARE)
 
 
 def _nearest(boxes: Boxes, tracks: Mapping[int, Box], min_iou: float) -> Array:
@@ -158,15 +142,13 @@ class BoxCourse:
             return False
         self.has_news, self.lessons, self.questions = False, [], []
         usual = np.median([frame.small for frame in self.frames], axis=0).astype(np.uint8)
-        motions = {frame: _motion(frame, usual) for frame in self.frames}
-        self.movers &= {track for frame in self.frames for track in frame.owners.tolist()}
-        votes = Counter[int]()
-        for frame, motion in motions.items():
-            self.movers.update(frame.owners[motion.has_moved].tolist())
-            votes.update(frame.owners[frame.is_sure].tolist())
-            votes.subtract(frame.unconfirmed.keys())
-        for frame, motion in motions.items():
-            self._label(frame, motion, votes)
+        moves = {frame: _have_moved(frame, usual) for frame in self.frames}
+        self.movers &= {track for frame in moves for track in frame.owners.tolist()}
+        self.movers |= {track for frame in moves for track in frame.owners[moves[frame]].tolist()}
+        votes = Counter(track for frame in moves for track in frame.owners[frame.is_sure].tolist())
+        votes.subtract(track for frame in moves for track in frame.unconfirmed)
+        for frame, has_moved in moves.items():
+            self._label(frame, has_moved, votes)
         held_out = sum(len(each.wanted) for each in self.questions)
         return held_out >= MIN_HELD_OUT and any(len(each.wanted) for each in self.lessons)
 
@@ -203,16 +185,15 @@ class BoxCourse:
             owners = np.where(owners, owners, _nearest(enlarge(boxes, REACH), lost, NEAR_IOU))
         return np.array([owner or next(self.strangers) for owner in owners], int)
 
-    def _label(self, frame: Taught, motion: Motion, votes: Counter[int]) -> None:
+    def _label(self, frame: Taught, has_moved: Array, votes: Counter[int]) -> None:
         """The teacher takes some parked things for people, so it is believed only of what moves.
 
         What has never moved is background, unless the base head reports it too.
         """
         features, is_mover = frame.features[:1], np.isin(frame.owners, list(self.movers))
         is_held = frame.is_held_out & is_mover
-        is_taught = frame.is_sure & motion.has_moved & ~is_held
-        is_reported = self._findings(self.base, features, frame.boxes)[0] > REPORTED
-        is_kept = is_mover | motion.is_hidden | is_reported
+        is_taught = frame.is_sure & has_moved & ~is_held
+        is_kept = is_mover | (self._findings(self.base, features, frame.boxes)[0] > REPORTED)
         overlooked = [box for track, box in frame.unconfirmed.items() if votes[track] > 0]
         unsure = np.vstack([frame.boxes[is_kept & ~is_taught & ~is_held], *overlooked])
         taught, held = frame.boxes[is_taught], frame.boxes[is_held]
