@@ -1,14 +1,15 @@
 """Who searched, held, exported or deleted what, and when."""
 
-import errno
 import os
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from nodes.state.folder import append_whole
 from stream.errors import Failure, cause_of
 
 FORMAT = 1
@@ -28,7 +29,8 @@ class Audit:
         path = self.folder / f"{now:%Y-%m}.jsonl"
         try:
             self.folder.mkdir(0o700, exist_ok=True)
-            _append(path, msgspec.json.encode({"format": FORMAT} | entry) + b"\n")
+            with open(path, "ab", 0, opener=partial(os.open, mode=0o600)) as file:
+                append_whole(file, msgspec.json.encode({"format": FORMAT} | entry) + b"\n")
         except OSError as error:
             raise Failure(
                 f"cannot write {path}: {cause_of(error)}; no {action} is done unlogged"
@@ -52,11 +54,3 @@ class Audit:
     def _files(self) -> list[Path]:
         paths = self.folder.iterdir() if self.folder.exists() else ()
         return sorted(path for path in paths if path.suffix == ".jsonl")
-
-
-def _append(path: Path, line: bytes) -> None:
-    """Half a line would spoil the next one too."""
-    with open(path, "ab", 0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        if (written := file.write(line)) < len(line):
-            file.truncate(file.tell() - written)
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from io import FileIO
 from pathlib import Path
 
 import msgspec
@@ -58,6 +59,13 @@ def write_whole(path: Path, data: bytes, mode: int = 0o600) -> None:
     finally:
         partial.unlink(missing_ok=True)
     _sync(path.parent)
+
+
+def append_whole(file: FileIO, line: bytes) -> None:
+    """A full disk must not leave half a line, which would spoil the next one too."""
+    if (written := file.write(line)) < len(line):
+        file.truncate(file.tell() - written)
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
 def _sync(folder: Path) -> None:

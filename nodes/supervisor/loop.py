@@ -11,6 +11,7 @@ from queue import SimpleQueue
 from typing import Any, Protocol
 
 from nodes.child import STOP_SECONDS
+from nodes.futures import settle
 from nodes.supervisor.adaptation import Adaptation
 from nodes.supervisor.cameras import Cameras
 from nodes.supervisor.children import Child
@@ -94,11 +95,7 @@ class Supervisor:
     def _run_calls(self) -> None:
         while not self.calls.empty():
             action, future = self.calls.get()
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(action())
-                except Exception as error:
-                    future.set_exception(error)
+            settle(future, action)
 
     def _handle(self, message: say.Message) -> None:
         with self._surviving_failed_writes():

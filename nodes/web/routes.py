@@ -15,6 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from nodes.config.checks import explain, nearest
 from nodes.config.model import Role
+from nodes.futures import settle
 from stream.errors import BadInput
 
 BODY_SECONDS = 30
@@ -112,13 +113,5 @@ async def _in_thread[T](action: Callable[[], T]) -> T:
         raise web.HTTPServiceUnavailable(text="too many requests are under way; try again")
     future: Future[T] = Future()
     future.add_done_callback(lambda _: threads.release())
-
-    def work() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(action())
-            except Exception as error:
-                future.set_exception(error)
-
-    threading.Thread(target=work, name="request", daemon=True).start()
+    threading.Thread(target=settle, args=(future, action), name="request", daemon=True).start()
     return await asyncio.wrap_future(future)

@@ -13,6 +13,7 @@ from engines.arrays import Picture, Size
 from engines.parts import PALETTE
 from nodes.out import OUTPUTS, clear_labels
 from nodes.paint import add_legend, label_map, overlay
+from nodes.state.folder import append_whole
 from nodes.state.segments import SEGMENT_NAME
 from stream.errors import Failure, cause_of
 from stream.pictures import write_labels
@@ -46,7 +47,7 @@ class Recorder:
         try:
             if not self.opened:
                 self._open()
-            self._append(line + b"\n")
+            append_whole(self.results, line + b"\n")
             if self.labels:
                 labels = label_map(result.people, Size(result.height, result.width))
                 write_labels(self.folder / "labels" / f"{result.frame:06}.png", labels, PALETTE)
@@ -75,13 +76,6 @@ class Recorder:
             self.video = VideoWriter(self.folder / "overlay.mp4", fragmented=self.fragmented)
             self.files.callback(self.video.close)
         self.opened = True
-
-    def _append(self, line: bytes) -> None:
-        """Whole lines only: a full disk must not leave half of one."""
-        start = self.results.tell()
-        if self.results.write(line) != len(line):
-            self.results.truncate(start)
-            raise OSError(0, "No space left on device")
 
     def _failure(self, error: OSError | av.FFmpegError) -> Failure:
         return Failure(f"cannot write to {self.folder}: {cause_of(error)}")
