@@ -161,6 +161,13 @@ def test_earlier_results_are_overwritten_only_when_asked(clip, tmp_path):
     assert [path.name for path in (tmp_path / "walk").iterdir()] == ["results.jsonl"]
 
 
+def test_a_name_that_the_locale_cannot_write_is_refused_in_one_line(clip, tmp_path):
+    (config := tmp_path / "svp.yaml").write_text(f"cameras: {{tür: {{url: {clip}}}}}", "utf-8")
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = rig.svp("run", "--config", config, "--out", tmp_path / "out", env=ascii_only)
+    assert_refused(done, "cannot be written in ascii", "PYTHONUTF8=1")
+
+
 def test_ctrl_c_ends_a_file_with_playable_outputs(clip, tmp_path):
     long = rig.repeated(clip, tmp_path / "walk.ts", 100)
     with subprocess.Popen([rig.SVP, "run", long, "--out", tmp_path, "--video"]) as process:

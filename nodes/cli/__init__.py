@@ -77,6 +77,9 @@ def main() -> None:
         _fail(f"{error.format_message()} (see --help)", 2)
     except (BadInput, Unusable) as error:
         _fail(str(error), 2)
+    except UnicodeEncodeError as error:
+        letters = error.object[error.start : error.end]
+        _fail(f"{letters!a} cannot be written in {error.encoding}; set PYTHONUTF8=1, or rename", 2)
     except Failure as error:
         _fail(str(error), 1)
     except typer.Abort:
