@@ -1,4 +1,4 @@
-"""A thumbnail in which only its person's body is sharp, so that even a missed face is blurred."""
+"""A thumbnail in which only its person's clothes are sharp, so that even a missed face is blurred."""
 
 import cv2
 import numpy as np
@@ -6,7 +6,7 @@ import numpy as np
 from engines.arrays import Array, Box, Boxes, Picture, Size
 from engines.backends.host import BILINEAR
 from engines.geometry import crop_to_picture, intersections, pixels_of, scaled_size
-from engines.parts import Part
+from engines.parts import GARMENTS, Part
 from nodes.detect import Detections
 from nodes.redact import BLOCKS, find_heads
 from nodes.svp import Parse
@@ -15,7 +15,7 @@ TOP_SHARE = 0.4
 """Of the height of someone whose head was not found. It is never less than their width."""
 HEAD_CHANCE = 0.01
 """A child's face in front of an adult gets little more than this, and is labelled as clothes."""
-BODY_REACH, HEAD_REACH = np.ones((3, 3)), np.ones((5, 5))
+HEAD_REACH = np.ones((5, 5))
 
 
 def likely_heads(parses: list[Parse], detections: Detections) -> Boxes:
@@ -28,9 +28,9 @@ def likely_heads(parses: list[Parse], detections: Detections) -> Boxes:
 
 def faceless(picture: Picture, region: Box, parse: Parse, heads: Boxes) -> Picture:
     """`picture` shows `region` of the frame."""
-    size, body = Size(*picture.shape[:2]), _body(parse)
-    shown = _within(region, parse.crop.region, Size(*body.shape))
-    sharp = cv2.warpAffine(body, crop_to_picture(shown, size), size[::-1], flags=BILINEAR)
+    size, clothes = Size(*picture.shape[:2]), _clothes(parse)
+    shown = _within(region, parse.crop.region, Size(*clothes.shape))
+    sharp = cv2.warpAffine(clothes, crop_to_picture(shown, size), size[::-1], flags=BILINEAR)
     heads = _within(heads[intersections(region[None], heads)[0] > 0], region, size)
     for box in heads:
         sharp[pixels_of(box)] = 0
@@ -42,14 +42,14 @@ def faceless(picture: Picture, region: Box, parse: Parse, heads: Boxes) -> Pictu
     return cv2.blendLinear(picture, blurred, sharp, 1 - sharp)
 
 
-def _body(parse: Parse) -> Array:
-    """1 where the crop is this person's, and nothing near by could be a head."""
+def _clothes(parse: Parse) -> Array:
+    """1 on what this person wears, unless a head could be near. An "arm" may be a child's face."""
     logits = parse.logits
     chances = np.exp(logits - logits.max(0))
     chances /= chances.sum(0)
     head = chances[Part.FACE] + chances[Part.HAIR]
-    is_own = cv2.dilate(1 - chances[Part.BACKGROUND], BODY_REACH) > 0.5
-    return np.asarray(is_own & (cv2.dilate(head, HEAD_REACH) < HEAD_CHANCE), np.float32)
+    is_worn = chances[list(GARMENTS)].sum(0) > 0.5
+    return np.asarray(is_worn & (cv2.dilate(head, HEAD_REACH) < HEAD_CHANCE), np.float32)
 
 
 def _within(boxes: Boxes, region: Box, size: Size) -> Boxes:

@@ -114,7 +114,7 @@ def decoded(jpeg):
     return cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)
 
 
-def test_a_thumbnail_has_its_head_blurred_and_its_body_sharp_and_is_sent_once(play):
+def test_a_thumbnail_has_its_head_blurred_and_its_clothes_sharp_and_is_sent_once(play):
     heads, bodies = {}, {}
     for style in ("clear", "blurred"):
         views = play(rig.demo_pictures()[:1], thumbnails=style)
@@ -134,14 +134,16 @@ def cut_off_parse():
     """Its crop overhangs the picture's left side. The person begins 30 pixels into the picture."""
     logits = np.zeros((len(Part), 80, 60), np.float32)
     logits[Part.BACKGROUND, :, :35] = logits[Part.PANTS, :, 35:] = 12
+    logits[Part.LEFT_ARM, 24:34, 35:] = 20
     logits[Part.FACE, 40:50, 35:] = 9  # One chance in twenty.
     return SimpleNamespace(logits=logits, crop=SimpleNamespace(region=REGION - (40, 0, 0, 0)))
 
 
 def test_a_thumbnail_blurs_whoever_was_missed_and_whatever_may_be_a_face():
     shown = faceless(NOISE, REGION, cut_off_parse(), heads=np.array([[-10, 40, 90, 90.0]]))
-    for head_or_bystander in ((0, 0, 80, 40), (0, 40, 26, 160), (30, 80, 80, 100)):
-        assert detail(shown, head_or_bystander) < 0.05 * detail(NOISE, head_or_bystander)
+    head, bystander = (0, 0, 80, 40), (0, 40, 26, 160)
+    for box in (head, bystander, (30, 50, 80, 66), (30, 80, 80, 100)):
+        assert detail(shown, box) < 0.05 * detail(NOISE, box)
     assert (shown[110:158, 32:78] == NOISE[110:158, 32:78]).all()
 
 

@@ -187,7 +187,7 @@ class Settings(Section):
     redact: Literal["none", "heads", "people"] = "none"
     """What is blurred in every picture that is shown or stored."""
     thumbnails: Literal["blurred", "clear", "none"] = "blurred"
-    """Whether a sighting's stored picture is blurred but for the body, or is not stored at all."""
+    """Whether a sighting's stored picture is blurred but for the clothes, or is not stored."""
     recorder_url: Annotated[str, AfterValidator(_check_web_url)] | None = None
     """A link to the site's recorder, with {camera}, {start}, {end}, {start_iso} and {end_iso}."""
     zones: dict[Name, Polygon] = Field(default={}, max_length=100)

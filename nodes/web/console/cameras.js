@@ -16,7 +16,7 @@ const FIGURES = {
   Dropped: (health) => health.dropped.toLocaleString(),
 };
 const REDACTIONS = Object.entries({ none: "Nothing", heads: "Heads", people: "Whole people" });
-const THUMBNAILS = Object.entries({ blurred: "Body only", clear: "Clear", none: "Not stored" });
+const THUMBNAILS = Object.entries({ blurred: "Clothes only", clear: "Clear", none: "Not stored" });
 
 export default function cameras(page) {
   const rows = el("tbody");
