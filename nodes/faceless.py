@@ -45,7 +45,7 @@ def faceless(picture: Picture, region: Box, parse: Parse, heads: Boxes) -> Pictu
 def _clothes(parse: Parse) -> Array:
     """1 on what this person wears, unless a head could be near. An "arm" may be a child's face."""
     logits = parse.logits
-    chances = np.exp(logits - logits.max(0))
+    chances = np.exp(logits - logits.max(0))  # SciPy's softmax would cost a worker its import.
     chances /= chances.sum(0)
     head = chances[Part.FACE] + chances[Part.HAIR]
     is_worn = chances[list(GARMENTS)].sum(0) > 0.5

@@ -23,7 +23,7 @@ MEMORY_SECONDS = 2.0
 COAST_SECONDS = 0.3
 """How long they are still reported, where they are expected to be."""
 COVERED_SHARE = 0.9
-"""With this much of that box inside someone else's, it would hold only the other's pixels."""
+"""With this much of that box inside someone else's, a parse of it would mostly be the other's."""
 SETTLED_HITS = 3
 POSITION_SECONDS, SIZE_SECONDS, VELOCITY_SECONDS = 0.05, 0.25, 0.5
 """How far back the smoothing of each reaches."""
