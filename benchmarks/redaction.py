@@ -28,17 +28,30 @@ from stream.source import parse_source
 WITHIN_BOX = {"people": (0, 0, 1, 1), "heads": (0.25, 0, 0.75, 1 / 7)}
 
 
-def measure(clip, models):
-    rows = np.loadtxt(clip / "gt.txt", delimiter=",")
-    rows = rows[(rows[:, 6] != 0) & (rows[:, 8] >= 0.5 if rows.shape[1] == 9 else True)]
-    order = StartCamera(
+def shipped_models():
+    weights = Weights()
+    return Models.of(open_backend("openvino", weights, cache=cache_folder()), weights)
+
+
+def order_for(redact):
+    return StartCamera(
         camera="c",
         source=parse_source("c"),
         detector_pixels=DEFAULT_PIXELS,
         threshold=DEFAULT_THRESHOLD,
-        redact="people",
+        redact=redact,
     )
-    pipeline, scene = Pipeline(models), Scene(order, models)
+
+
+def within(box, shares):
+    """The corners of a part of one of gt.txt's boxes."""
+    return np.tile(box[:2], 2) + np.tile(box[2:], 2) * shares
+
+
+def measure(clip, models):
+    rows = np.loadtxt(clip / "gt.txt", delimiter=",")
+    rows = rows[(rows[:, 6] != 0) & (rows[:, 8] >= 0.5 if rows.shape[1] == 9 else True)]
+    pipeline, scene = Pipeline(models), Scene(order_for("people"), models)
     tallies = {target: (Redactor(target), [], []) for target in WITHIN_BOX}
     for frame in read_recording(clip / "video.mp4"):
         parsed = pipeline.one(scene, frame)
@@ -57,8 +70,7 @@ def measure(clip, models):
             )
             blurred.append(cover.grid.mean())
             for box in rows[rows[:, 0] == frame.number + 1, 2:6]:
-                corners = np.tile(box[:2], 2) + np.tile(box[2:], 2) * WITHIN_BOX[target]
-                left, top, right, bottom = corners.clip(0).astype(int)
+                left, top, right, bottom = within(box, WITHIN_BOX[target]).clip(0).astype(int)
                 if (inside := mask[top:bottom, left:right]).size:
                     covered.append(inside.mean() >= 0.9)
     for target, (_, covered, blurred) in tallies.items():
@@ -67,8 +79,6 @@ def measure(clip, models):
 
 
 if __name__ == "__main__":
-    weights = Weights()
-    backend = open_backend("openvino", weights, cache=cache_folder())
-    models = Models.of(backend, weights)
+    models = shipped_models()
     for name in ("pets09", "mot16-09"):
         measure(Path(sys.argv[1], "clips", name), models)
