@@ -225,6 +225,11 @@ def test_search_by_colour_and_time_says_what_it_could_not_know(browser, service)
         expect(page.get_by_text("No sightings")).to_be_visible()
 
 
+def test_a_search_for_an_unknown_camera_says_so_as_text(page):
+    page.goto("#search?" + urlencode({"camera": "<i>gone"}))
+    expect(page.locator("main")).to_contain_text("No camera is named '<i>gone'")
+
+
 def test_a_range_starts_as_today_and_a_half_filled_one_blocks_no_other_period(page):
     page.goto("#search")
     period, since = page.get_by_role("combobox", name="Time"), page.get_by_label("From")

@@ -159,7 +159,8 @@ def test_notes_explain_an_empty_answer(state):
     stored(state, [sighting(9, None, upper="red")])
     assert "did you mean 'door'?" in ask(state, camera="dor").notes[-1]
     assert "did you mean 'mat'?" in ask(state, zone="matt").notes[-1]
-    assert ask(state, upper="red", since=at(1000)).notes[-1].startswith("1 left out")
+    answer = ask(state, upper="red", since=at(1000))
+    assert answer.notes[-1].startswith("1 left out") and answer.doubts == answer.notes[-1:]
 
 
 @given(st.text("=+-@;,\"'\t\r\n a\uff1d", min_size=1), st.sampled_from(",;\t"))

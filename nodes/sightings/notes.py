@@ -9,16 +9,14 @@ from nodes.sightings.query import Answer, Query
 OUTAGES_TOLD = 10
 
 
-def notes_on(
-    query: Query, answer: Answer, untimed: int, names: dict[str, list[str]]
-) -> Iterator[str]:
+def notes_on(query: Query, answer: Answer) -> Iterator[str]:
     shown = f", {len(answer.sightings):,} shown" if len(answer.sightings) < answer.total else ""
     yield f"{counted(answer.total)} found{shown}."
     if query.upper or query.lower or query.bag is not None:
         yield f"{answer.unknown:,} more might match: their colours or bag are unknown."
     elif answer.total:
         yield f"{answer.unknown:,} with an unknown colour."
-    yield from left_out(query, untimed, names)
+    yield from answer.doubts
     for outage in answer.outages[:OUTAGES_TOLD]:
         camera = printable(outage.camera) if outage.camera else "any camera"
         times = f"from {local(outage.time)} to {local(outage.end_time)}"

@@ -108,6 +108,8 @@ class Answer(Struct, kw_only=True):
     was asked about clothes: how many of the matches have an unknown colour."""
     outages: list[Outage]
     """The latest, newest first."""
+    doubts: list[str]
+    """Why the filters may select less than was meant, as sentences."""
     notes: list[str]
     """All that a reader should know besides the sightings, as sentences."""
 

@@ -41,12 +41,17 @@ class Store:
             lookup = Lookup(db, query)
             sightings = rows.load(db, lookup.newest(query.limit, query.offset))
             (total, unknown), outages = lookup.counts(), find_outages(db, query, time.time())
-            answer = Answer(
-                sightings=sightings, total=total, unknown=unknown, outages=outages, notes=[]
-            )
-            notes = list(notes_on(query, answer, lookup.untimed(), _names(db)))
+            doubts = list(left_out(query, lookup.untimed(), _names(db)))
         self.audit.record(who, "search", query.filters, total)
-        return replace(answer, outages=outages[:MAX_OUTAGES], notes=notes)
+        answer = Answer(
+            sightings=sightings,
+            total=total,
+            unknown=unknown,
+            outages=outages,
+            doubts=doubts,
+            notes=[],
+        )
+        return replace(answer, outages=outages[:MAX_OUTAGES], notes=list(notes_on(query, answer)))
 
     def names(self) -> dict[str, list[str]]:
         """Every camera that was ever run, with the zones that someone has stood in."""

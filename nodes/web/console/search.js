@@ -213,7 +213,8 @@ function answered(query, first, page) {
   const advice = Object.keys(query).length
     ? "Try fewer filters. In poor light, a colour may be taken for its neighbour."
     : "People appear here within seconds of being seen.";
-  return [downtime(first.outages), list, empty("No sightings", advice), more];
+  const doubts = first.doubts.map((doubt) => el("p.note", doubt));
+  return [doubts, downtime(first.outages), list, empty("No sightings", advice), more];
 }
 
 function tally({ upper, lower, bag }, { total, unknown }) {
