@@ -33,9 +33,9 @@ const problems = new Map();
 /**
  * Gives `show` what `load` fetches, now and then every few seconds while the page is shown and the
  * tab is visible. The function returned does so once more, as after an edit. A failure goes only
- * to the banner.
+ * to the banner. A `first` answer that the caller has already saves asking now.
  */
-export function poll(signal, seconds, load, show) {
+export function poll(signal, seconds, load, show, first) {
   let [asked, answered] = [0, 0];
 
   async function refresh() {
@@ -62,6 +62,7 @@ export function poll(signal, seconds, load, show) {
   }
 
   signal.addEventListener("abort", () => problems.delete(refresh));
-  repeat();
+  if (first) show(first);
+  setTimeout(repeat, first ? seconds * 1000 : 0);
   return refresh;
 }

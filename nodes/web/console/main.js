@@ -49,9 +49,8 @@ async function open(page) {
     const waiting = needs_restart.join(", ");
     setText(note, waiting && `Restart the service to apply: ${waiting}.`);
   };
-  show(status);
   // Through this every page learns of a restart, an outage or the session's end.
-  poll(page.signal, 3, () => get(route`status`), show);
+  poll(page.signal, 3, () => get(route`status`), show, status);
   return [note, await PAGES.get(page.name)({ ...page, admin, status })];
 }
 
