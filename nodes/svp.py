@@ -210,10 +210,7 @@ class Svp:
         subjects, pixels, features = zip(*described, strict=True)
         crops, _, _, backgrounds = zip(*subjects, strict=True)
         if crops[0].window:
-            windows = (
-                (*own, *crop.cache[-crop.window[0]], *crop.cache[-crop.window[1]])
-                for crop, own in zip(crops, features, strict=True)
-            )
+            windows = map(_window, described)
             stills = self.backend.resample(backgrounds, _regions(crops), crops[0].size)
             logits, labels, carried = self.backend.run("fuse", *zip(*windows, strict=True), stills)
         else:
@@ -225,6 +222,12 @@ class Svp:
 
     def _logits(self, row: Resident) -> Floats:
         return self.backend.fetch([row])[0][0][-len(Part) :].astype(np.float32, copy=False)
+
+
+def _window(each: Described) -> list[Resident]:
+    """The features of a crop, and then those of its long- and short-range crops."""
+    crop = each.subject.crop
+    return list(chain(each.features, *(crop.cache[-back] for back in crop.window or ())))
 
 
 def _track(each: Described) -> tuple[Size, int]:

@@ -30,6 +30,7 @@ class Packed(Struct, frozen=True):
 type Network = Literal["detector", "parser"]
 type HeadSet = dict[Network, list[Packed]]
 """A camera's adapted heads, each as its layers' kernels and biases. One left out is the base head."""
+type Outcome = Literal["accepted", "rejected", "rolled_back"]
 type TeacherStatus = Literal["off", "loading", "ready", "missing"]
 
 
@@ -266,7 +267,7 @@ class Update(Tagged, kw_only=True):
     camera: str
     network: Network | None
     """None: both, as the scene has changed."""
-    outcome: Literal["accepted", "rejected", "rolled_back"]
+    outcome: Outcome
     serving_error: float | None = None
     candidate_error: float | None = None
     heads: HeadSet | None

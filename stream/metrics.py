@@ -1,5 +1,7 @@
 """The Prometheus metrics. Their names are a contract; docs/monitoring.md lists them."""
 
+from typing import get_args
+
 import psutil
 from prometheus_client import (
     CollectorRegistry,
@@ -10,7 +12,7 @@ from prometheus_client import (
     disable_created_metrics,
 )
 
-from stream.messages import CameraStatus, Processed
+from stream.messages import CameraStatus, Outcome, Processed
 
 SECONDS = (
     0.0005,
@@ -32,7 +34,7 @@ SECONDS = (
 )
 STAGES = ("decode", "detect", "track", "parse", "fuse", "encode", "write")
 DROP_REASONS = ("busy", "lag", "corrupt", "restart")
-OUTCOMES = ("accepted", "rejected", "rolled_back")
+OUTCOMES = get_args(Outcome.__value__)
 
 
 class Metrics:

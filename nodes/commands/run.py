@@ -98,11 +98,8 @@ def run(options: Options) -> Summary:
             server.start(site, supervisor, outputs.events)
         supervisor.observers.append(Showing(stack.enter_context(closing(Display(probes))), cameras))
         supervisor.observers.append(stack.enter_context(closing(Notifier(supervisor, site))))
-        actions = dict.fromkeys((signal.SIGINT, signal.SIGTERM), supervisor.stopping.set)
-        if live or signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As under nohup.
-            actions[signal.SIGHUP] = site.reload_soon if live else supervisor.stopping.set
         if options.stoppable:
-            _on_signals(stack, actions)
+            _on_signals(stack, supervisor.stopping.set, site.reload_soon if live else None)
         supervisor.run(live=live, duration_seconds=options.duration_seconds)
         if outputs.events and not live and all(slot.done for slot in cameras.slots.values()):
             outputs.events.drain(DRAIN_SECONDS)
@@ -184,7 +181,13 @@ def _open_machines(stack: ExitStack, site: Site, launch: Launch, digest: str) ->
     return ThisMachine(launch, machine.worker_threads(files))
 
 
-def _on_signals(stack: ExitStack, actions: dict[signal.Signals, Callable[[], None]]) -> None:
+def _on_signals(
+    stack: ExitStack, stop: Callable[[], None], reload: Callable[[], None] | None
+) -> None:
+    """A hang-up reloads a service. It stops a run of files, unless that is under nohup."""
+    actions = dict.fromkeys((signal.SIGINT, signal.SIGTERM), stop)
+    if reload or signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        actions[signal.SIGHUP] = reload or stop
     for number in actions:
         before = signal.signal(number, lambda caught, _: actions[signal.Signals(caught)]())
         stack.callback(signal.signal, number, before)

@@ -12,7 +12,7 @@ from safetensors.numpy import save
 
 from nodes.state.folder import Stored, write_whole
 from stream.errors import BadInput
-from stream.messages import HeadSet, Network, Packed, Update
+from stream.messages import HeadSet, Network, Outcome, Packed, Update
 from stream.names import escaped
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ VERSIONS = "[0-9]" * 8 + ".safetensors"
 
 class Attempt(Struct):
     time: datetime
-    outcome: Literal["accepted", "rejected", "rolled_back"]
+    outcome: Outcome
     serving_error: float | None = None
     candidate_error: float | None = None
     network: Network | None = None
