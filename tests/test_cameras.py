@@ -261,6 +261,22 @@ def a_change_mid_stream_is_followed(bench, what):
 
 
 @case()
+def a_read_that_never_returns_is_left_for_a_new_connection(bench):
+    """An encoder that restarts as another service gives a stream that PyAV hides."""
+    service = {"mpegts_start_pid": "300", "mpegts_service_id": "7", "mpegts_pmt_start_pid": "4100"}
+    old, new = bench.clip("old.ts"), bench.clip("new.ts", muxing=service)
+    clips = itertools.chain([old], itertools.repeat(new))
+
+    def script(_):
+        return itertools.chain.from_iterable(trickle(clip, 2) for clip in clips)
+
+    with http_camera(script) as url, Watched(url, patience=SHORT) as reader:
+        reader.complains("no more pictures")
+        reader.more(30)
+    assert reader.totals["reconnects"] == 1
+
+
+@case()
 def data_without_a_picture_has_a_deadline(bench):
     keyless = rig.remux(bench.clip(options={"g": "99"}), bench.folder / "keyless.ts", skip=1)
 

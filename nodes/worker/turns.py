@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from threading import Thread
 
 from nodes.worker.cores import Cores, Ready, Spoilt
 from nodes.worker.pipeline import Parsed
@@ -30,7 +29,7 @@ class Turns:
             finish = partial(self._finish, deliver)
             self.on_served = partial(own.submit, finish) if may_wait else finish
             self.reader.when_ready(self._queue_up)
-            Thread(target=self.reader.run, daemon=True).start()
+            self.reader.start()
             try:
                 self.ended.result()
             finally:
