@@ -13,6 +13,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 import jinja2
+import psutil
 import pytest
 import zmq
 from hypothesis import given
@@ -145,7 +146,7 @@ def test_missed_events_outlast_restarts_and_follow_a_corrected_url(stage, keep, 
     assert b"SECRET" not in saved.read_bytes()
     second = stage(rules=ENTER, outputs=hooks(h=wrong.url))
     second.events.configure(config(rules=ENTER, outputs=hooks(h=hook.url)))
-    second.events.drain(60)
+    second.events.drain(60, lambda: False)
     assert marks(hook.events) == [(each, True) for each in ids]
     second.events.close()
     assert ids[0].encode() not in saved.read_bytes()
@@ -462,6 +463,24 @@ def test_a_file_run_sends_the_same_events_to_the_feed_and_a_webhook(clip, tmp_pa
     assert [each | {"late": False} for each in hook.events] == published
     assert (published[0]["event"], published[0]["camera"]) == ("enter", "a/b")
     assert published[0]["time"].startswith("2026-03-02T12:00:0") and published[0]["time"][-1] == "Z"
+
+
+@pytest.mark.parametrize("is_stopped", [False, True])
+def test_a_file_run_waits_for_a_slow_webhook_until_it_is_stopped(clip, tmp_path, keep, is_stopped):
+    hook = keep(Listener())
+    hook.free.clear()
+    camera = {"url": str(clip), "zones": {"all": [(0, 0), (1, 0), (1, 1), (0, 1)]}}
+    outputs = {"webhooks": {"h": {"url": hook.url, "rules_only": False}}}
+    (path := tmp_path / "svp.yaml").write_text(
+        json.dumps({"cameras": {"a": camera}, "outputs": outputs})
+    )
+    command = [rig.SVP, "run", "--config", path, "--duration", "1"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
+        wait_for(lambda: hook.requests and not psutil.Process(run.pid).children(), 90)
+        run.terminate() if is_stopped else hook.free.set()
+        log = run.stderr.read()
+    assert run.returncode == 0 and ("have not reached" in log) == is_stopped
+    assert " is down" not in log, "it outwaited the webhook's deadline"
 
 
 def test_a_service_keeps_a_rule_disarmed_by_mqtt_and_leaves_a_will(clip, broker, tmp_path):

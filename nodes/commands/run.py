@@ -102,7 +102,7 @@ def run(options: Options) -> Summary:
             _on_signals(stack, supervisor.stopping.set, site.reload_soon if live else None)
         supervisor.run(live=live, duration_seconds=options.duration_seconds)
         if outputs.events and not live and all(slot.done for slot in cameras.slots.values()):
-            outputs.events.drain(DRAIN_SECONDS)
+            outputs.events.drain(DRAIN_SECONDS, supervisor.stopping.is_set)
 
     summary = supervisor.tally.summary(
         live=live,

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from nodes.config.model import Mqtt, Outputs, Webhook
@@ -64,9 +65,11 @@ class Delivery:
         if self.broker:
             self.broker.shown = shown
 
-    def drain(self, timeout_seconds: float) -> None:
+    def drain(self, timeout_seconds: float, is_stopped: Callable[[], bool] = lambda: False) -> None:
         deadline = time.monotonic() + timeout_seconds
-        while time.monotonic() < deadline and any(c.is_busy for c in self.couriers.values()):
+        while any(each.is_busy for each in self.couriers.values()):
+            if is_stopped() or time.monotonic() > deadline:
+                return
             time.sleep(0.01)
 
     def close(self) -> None:

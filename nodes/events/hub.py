@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict, deque
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 
@@ -80,9 +81,9 @@ class Events:
     def counts(self) -> dict[str, Counts]:
         return {name: scene.counts() for name, scene in self.scenes.items()}
 
-    def drain(self, timeout_seconds: float) -> None:
+    def drain(self, timeout_seconds: float, is_stopped: Callable[[], bool]) -> None:
         """Wait while a receiver that works still has events to get."""
-        self.delivery.drain(timeout_seconds)
+        self.delivery.drain(timeout_seconds, is_stopped)
 
     def close(self) -> None:
         self.tick()

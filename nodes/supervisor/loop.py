@@ -43,7 +43,9 @@ class Supervisor:
         self.cameras, self.feed, self.metrics = cameras, feed, cameras.metrics
         self.inbox, self.crew = Inbox(machines.uplink), Crew(machines, self.metrics)
         self.crew.fill(adapt=False)
-        self.stopping, self.tally = threading.Event(), Tally()
+        self.stopping = threading.Event()
+        """Set from outside, to ask for a stop."""
+        self.is_ending, self.tally = False, Tally()
         self.adaptation = Adaptation(self.crew, cameras, self.tally)
         self.observers: list[Observer] = []
         self.calls: SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = SimpleQueue()
@@ -114,7 +116,8 @@ class Supervisor:
                 self.cameras.note_status(message)
             case say.Finished():
                 self.adaptation.forget(message.camera)
-                self.cameras.note_finished(message, is_stopping=self.stopping.is_set())
+                is_stopping = self.is_ending or self.stopping.is_set()
+                self.cameras.note_finished(message, is_stopping=is_stopping)
                 self.is_due = True
             case say.Absent(camera):
                 self.cameras.note_absent(camera, self.crew.workers)
@@ -158,7 +161,7 @@ class Supervisor:
                 observer.tick()
 
     def _reconcile(self) -> None:
-        if self.stopping.is_set():
+        if self.is_ending or self.stopping.is_set():
             return
         self.inbox.mend()
         adapting = self.cameras.adapting
@@ -195,8 +198,7 @@ class Supervisor:
 
     def _stop(self) -> None:
         """Results that are under way are still published."""
-        self.stopping.set()
-        self.cpu_seconds = self.crew.cpu_seconds
+        self.is_ending, self.cpu_seconds = True, self.crew.cpu_seconds
         deadline = time.monotonic() + STOP_SECONDS + 0.5
         busy = [worker for worker in self.crew.workers if self.cameras.on(worker)]
         for child in self.crew.children:
