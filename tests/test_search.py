@@ -27,7 +27,8 @@ from nodes.sightings.store import Store
 from nodes.sightings.times import parse_time
 from nodes.state.folder import locked
 from stream.errors import BadInput, Failure
-from tests.rig import ROOT, assert_refused, svp
+from tests.faults_rig import Disk
+from tests.rig import ROOT, SVP, assert_refused, svp
 from tests.sightings_rig import NOON, ask, at, jpeg, sighting, stored, tracks
 
 ODD = "=<b>\"x'; ../#%\x1b[2J"
@@ -299,6 +300,15 @@ def test_the_command_searches(state, tmp_path):
 
     done = svp("search", "--state", state, "--camera", ODD, "--zone", ODD, "--csv")
     assert [row["track"] for row in csv.DictReader(io.StringIO(done.stdout))] == ["4"]
+
+
+def test_a_sheet_that_the_disk_refuses_is_a_failure_and_leaves_nothing(state, tmp_path):
+    with closing(Disk(tmp_path / "disk", megabytes=1)) as disk:
+        disk.fill()
+        sheet = ["search", "--state", state, "--sheet", disk.folder / "sheet.png"]
+        done = subprocess.run([*disk.prefix, SVP, *sheet], capture_output=True, text=True)
+        assert done.returncode == 1 and "no space left" in done.stderr
+        assert [each.name for each in disk.inside.iterdir()] == ["filler"]
 
 
 @pytest.mark.parametrize(

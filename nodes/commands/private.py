@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
 
-from stream.errors import BadInput, cause_of
+from stream.errors import BadInput, Failure, cause_of
 
 
 @contextmanager
@@ -15,11 +15,15 @@ def private_file(path: Path, *, overwrite: bool) -> Iterator[IO[bytes]]:
     if path.exists() and not (overwrite and path.is_file()):
         raise BadInput(f"{path} exists; choose another name, or add --overwrite")
     try:
-        with TemporaryDirectory(prefix=".svp-", dir=path.parent) as folder:
+        private = TemporaryDirectory(prefix=".svp-", dir=path.parent)
+    except OSError as error:
+        raise BadInput(f"cannot write {path}: {cause_of(error)}; choose another place") from error
+    try:
+        with private as folder:
             partial = Path(folder, "partial")
             partial.touch(0o600)
             with partial.open("wb") as file:
                 yield file
             partial.replace(path)
     except OSError as error:
-        raise BadInput(f"cannot write {path}: {cause_of(error)}; choose another place") from error
+        raise Failure(f"cannot write {path}: {cause_of(error)}; choose another place") from error
