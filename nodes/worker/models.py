@@ -46,7 +46,10 @@ class Models:
             return models
         from engines.hub import HubDetector  # It needs torch, which the default path does without.
 
-        return replace(models, hub=HubDetector(launch.detector, cache=Path(launch.cache)))
+        # The threads of a GPU's worker are no share of the cores, so there it may use them all.
+        threads = launch.threads if backend.frames_at_once == 1 else 0
+        hub = HubDetector(launch.detector, cache=Path(launch.cache), threads=threads)
+        return replace(models, hub=hub)
 
     def warm_up_detector(self, picture: Size, pixels: int) -> None:
         size = fit_area(picture, pixels)
