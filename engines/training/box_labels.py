@@ -7,6 +7,7 @@ import numpy as np
 from rich.progress import track
 
 from engines.arrays import Size
+from engines.drafts import drafting
 from engines.hub import TEACHER, HubDetector
 from engines.training.stills import PARSED_SETS, read_picture
 
@@ -27,4 +28,5 @@ def label_boxes(data: Path, work: Path) -> None:
         rows[str(path.relative_to(data))] = np.column_stack(
             teacher.find(picture, size, MIN_SCORE)
         ).tolist()
-    (work / "boxes.json").write_text(json.dumps(rows))
+    with drafting(work / "boxes.json") as draft:
+        draft.write_text(json.dumps(rows))

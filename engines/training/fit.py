@@ -19,6 +19,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
 from engines.arrays import Array
+from engines.drafts import drafting
 from engines.training.muon import KernelMuon, kernels_of
 
 log = logging.getLogger(__name__)
@@ -167,9 +168,5 @@ def _digest(model: nn.Module, schedule: Schedule) -> str:
 def _save(state: object, checkpoint: Path) -> None:
     """Through memory, since torch's own writer makes a riddle of a full disk."""
     torch.save(state, packed := io.BytesIO())
-    unfinished = checkpoint.with_suffix(".partial")
-    try:
-        unfinished.write_bytes(packed.getbuffer())
-        unfinished.replace(checkpoint)
-    finally:
-        unfinished.unlink(missing_ok=True)
+    with drafting(checkpoint) as draft:
+        draft.write_bytes(packed.getbuffer())

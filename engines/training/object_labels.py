@@ -18,6 +18,7 @@ from transformers import SamModel
 from engines.adaptnet.selection import IGNORED
 from engines.arrays import Array, Boxes, Labels, Picture, Size
 from engines.downloads import nearest
+from engines.drafts import drafting
 from engines.geometry import areas, iou, pixels_of
 from engines.hub import TEACHER, HubDetector
 from engines.objects.classes import IDS
@@ -85,7 +86,8 @@ def find_objects(data: Path, cache: Path) -> dict[Path, Found]:
                 )
                 if name in IDS and name != "person"
             ]
-        cache.write_text(json.dumps(rows))
+        with drafting(cache) as draft:
+            draft.write_text(json.dumps(rows))
     tables = {name: np.reshape(its, (-1, 6)) for name, its in json.loads(cache.read_text()).items()}
     return {data / name: Found(t[:, :4], t[:, 4], t[:, 5]) for name, t in tables.items()}
 
@@ -132,4 +134,5 @@ def label_objects(data: Path, work: Path) -> None:
     found, outliner = find_objects(data, work / "objects.json"), Outliner()
     for path in track(sorted(balanced(found, "train") | balanced(found, "val")), "Outlining"):
         if not target(path).exists():
-            Image.fromarray(pascal_labels(path, found[path], outliner)).save(target(path))
+            with drafting(target(path)) as draft:
+                Image.fromarray(pascal_labels(path, found[path], outliner)).save(draft, "PNG")

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from engines.adaptnet.selection import IGNORED
 from engines.arrays import Array
+from engines.drafts import drafting
 from engines.objects.network import PATCH, UPSAMPLING, Dino, ObjectHead, fit_patches
 from engines.training.damage import degrade
 from engines.training.fit import Schedule, fit
@@ -33,7 +34,9 @@ def describe(data: Path, work: Path) -> list[list[Array]]:
         if seed % 3 == 0:
             picture = degrade(np.random.default_rng(seed), picture, 0.6)
         if not (cached := path.with_suffix(".npy")).exists():
-            np.save(cached, dino(torch.tensor(picture[None]))[0].permute(1, 2, 0).half().numpy())
+            features = dino(torch.tensor(picture[None]))[0].permute(1, 2, 0).half().numpy()
+            with drafting(cached) as draft, draft.open("wb") as file:
+                np.save(file, features)
         size = [side // PATCH * UPSAMPLING for side in picture.shape[1::-1]]
         labels = cv2.resize(np.asarray(Image.open(path)), size, None, 0, 0, cv2.INTER_NEAREST_EXACT)
         rows.append([np.load(cached), picture, labels])

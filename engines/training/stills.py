@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from engines.arrays import Array, Box, Boxes, Labels, Picture
+from engines.drafts import drafting
 from engines.geometry import to_corners
 
 PARSED_SETS = ("ccp", "pascal-parts")
@@ -87,7 +88,8 @@ def write_people(people: list[Person], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for index, person in enumerate(people):
         cv2.imwrite(str(folder / f"{index}.png"), person.allowed)
-    (folder / "index.json").write_text(json.dumps([(p.name, p.box.tolist()) for p in people]))
+    with drafting(folder / "index.json") as draft:
+        draft.write_text(json.dumps([(p.name, p.box.tolist()) for p in people]))
 
 
 def read_people(data: Path, folder: Path, split: Split) -> list[Person]:

@@ -12,6 +12,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from engines.arrays import Array
+from engines.drafts import drafting
 from engines.errors import Unusable
 
 FORMATS = ("1", "2", "3")
@@ -71,7 +72,8 @@ class Weights:
             for name, tensor in tensors.items()
         }
         self.folder.mkdir(parents=True, exist_ok=True)
-        self.path(network).write_bytes(save(stored, {"format": FORMATS[-1]}))
+        with drafting(self.path(network)) as draft:
+            draft.write_bytes(save(stored, {"format": FORMATS[-1]}))
 
     @contextmanager
     def _open(self, network: str) -> Iterator[Any]:

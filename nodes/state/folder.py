@@ -5,12 +5,14 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from io import FileIO
 from pathlib import Path
 
 import msgspec
 from filelock import FileLock, Timeout
 
+from engines.drafts import drafting
 from nodes.logs import failed_writes
 from stream.errors import BadInput, cause_of
 
@@ -49,15 +51,10 @@ def locked(folder: Path, cure: str = "stop it, or choose another --state") -> It
 def write_whole(path: Path, data: bytes, mode: int = 0o600) -> None:
     """After a crash at any moment, the file holds either all of `data` or what it held before."""
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with drafting(path) as draft, open(draft, "wb", opener=partial(os.open, mode=mode)) as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
     _sync(path.parent)
 
 

@@ -16,6 +16,7 @@ from engines.backends.builds import CHECKED
 from engines.backends.check import PERSON, PROBE, check, examples, stretched
 from engines.backends.eager import Eager
 from engines.backends.host import cut
+from engines.drafts import drafting
 from engines.errors import Unusable
 from engines.geometry import MEDIUM, enlarge
 from engines.weights import Weights
@@ -63,8 +64,8 @@ def trial(weights: Weights, folder: Path, name: str) -> None:
         "difference": check(backend, reference, weights),
         "ms_per_frame": ms_per_frame(backend, reference, weights),
     }
-    (draft := folder / "draft").write_text(json.dumps(verdict))
-    draft.rename(folder / CHECKED)
+    with drafting(folder / CHECKED) as draft:
+        draft.write_text(json.dumps(verdict))
 
 
 if __name__ == "__main__":
