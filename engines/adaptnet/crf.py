@@ -68,16 +68,16 @@ class Appearance:
         return (links + links.T + 2 * sparse.eye_array(len(cells))).tocsr()
 
 
-def mean_field(picture: Picture, logits: Floats, crf: Crf = CRF) -> Floats:
+def mean_field(picture: Picture, logits: Floats) -> Floats:
     """New (classes, height, width) logits, under Potts terms on colour and position."""
     side = max(picture.shape[:2])
-    appearance = Appearance(picture, crf.appearance_distance * side, crf.appearance_colour)
+    appearance = Appearance(picture, CRF.appearance_distance * side, CRF.appearance_colour)
     refined = logits
-    for _ in range(crf.iterations):
+    for _ in range(CRF.iterations):
         votes = [
-            crf.appearance_weight * appearance.mean(plane)
-            + crf.smoothness_weight
-            * cv2.GaussianBlur(plane, (0, 0), crf.smoothness_distance * side)
+            CRF.appearance_weight * appearance.mean(plane)
+            + CRF.smoothness_weight
+            * cv2.GaussianBlur(plane, (0, 0), CRF.smoothness_distance * side)
             for plane in softmax(refined, 0)
         ]
         refined = logits + votes

@@ -104,7 +104,7 @@ class OutlineCourse:
         probability, labels = (each.cpu().numpy() for each in torch.cat([1 - person, parts]).max(0))
         labels = labels.astype(np.uint8)
         evidence = Evidence(hidden.half(), window.half(), person)
-        maps = label_maps(evidence, labels, probability, self._voted_parts(track, labels))
+        maps = label_maps(evidence, labels, probability, self._voted_parts(track, labels), QUEUES)
         if self.roles.see(track):
             self.held_out.append((evidence, maps.globally.labels))
         else:

@@ -81,16 +81,14 @@ def _better[T](best: LabelMaps[T] | None, maps: LabelMaps[T]) -> LabelMaps[T] | 
     return maps if maps.locally.confidence > (best.locally.confidence if best else 0) else best
 
 
-def batch_dataset[T](
-    video: Iterable[LabelMaps[T]], constants: Constants = PAPER
-) -> Iterator[ConfidentFrame[T]]:
+def batch_dataset[T](video: Iterable[LabelMaps[T]]) -> Iterator[ConfidentFrame[T]]:
     """Algorithm 1's self-adapting dataset, as it is found. A last, shorter period counts too."""
     best = None
     for number, maps in enumerate(video, 1):
         if maps.globally.confidence:
             yield maps.globally
         best = _better(best, maps)
-        if number % constants.update_period == 0:
+        if number % PAPER.update_period == 0:
             if best and not best.globally.confidence:
                 yield best.locally
             best = None

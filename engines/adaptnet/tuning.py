@@ -67,14 +67,14 @@ def label_loss(logits: Tensor, labels: Labels) -> Tensor:
 
 
 @contextmanager
-def dropout(layers: Iterable[nn.Module], share: float = PAPER_DROPOUT) -> Iterator[None]:
+def dropout(layers: Iterable[nn.Module]) -> Iterator[None]:
     """Drop a share of these layers' inputs, the same on every run, while the context lasts."""
     generator = torch.Generator().manual_seed(0)
 
     def drop(_: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         x, *others = inputs
-        kept = torch.rand(x.shape, generator=generator).to(x.device) >= share
-        return (x * kept / (1 - share), *others)
+        kept = torch.rand(x.shape, generator=generator).to(x.device) >= PAPER_DROPOUT
+        return (x * kept / (1 - PAPER_DROPOUT), *others)
 
     with ExitStack() as hooks:
         for layer in layers:

@@ -35,17 +35,17 @@ def _normalised(pictures: Tensor) -> Tensor:
 
 
 class Dino(nn.Module):
-    def __init__(self, name: str = BACKBONE) -> None:
+    def __init__(self) -> None:
         super().__init__()
         try:
-            prepare_to_load(name)
+            prepare_to_load(BACKBONE)
             self.model = transformers.Dinov2Model.from_pretrained(
-                nearest(name), use_safetensors=True
+                nearest(BACKBONE), use_safetensors=True
             )
         except OSError as error:
             raise Unusable(
-                f"cannot load {name}, which --model objects needs: run it once with the hub in"
-                " reach, and without HF_HUB_OFFLINE"
+                f"cannot load {BACKBONE}, which --model objects needs: run it once with the hub"
+                " in reach, and without HF_HUB_OFFLINE"
             ) from error
         self.requires_grad_(False)
 
