@@ -64,6 +64,8 @@ class Decoder:
         self.codec = codec = self.stream.cctx
         self.declared_size = codec.height, codec.width
         self.declared_aspect = self.stream.sample_aspect_ratio
+        self.first_services = [service.streams for service in container.programs]
+        """Each one's streams. Only an MPEG-TS with its tables has any."""
         if codec.height * codec.width > MAX_PIXELS:
             raise Failure(TOO_LARGE)
         codec.options = {"max_pixels": str(MAX_PIXELS)}
@@ -74,6 +76,13 @@ class Decoder:
     @property
     def declared_fps(self) -> float:
         return float(self.stream.guessed_rate or 0)
+
+    @property
+    def has_changed_service(self) -> bool:
+        """An MPEG-TS has gone on as another service, whose streams PyAV hides or we do not own."""
+        are_ours = [self.stream in service.streams for service in self.container.programs]
+        goes_on = any(are_ours) and all(are_ours[len(self.first_services) :])
+        return any(self.first_services) and not goes_on
 
     def packets(self) -> Iterator[Packet]:
         """Of all streams, so that no read can wait unseen while only sound arrives."""

@@ -135,7 +135,9 @@ def decode(decoder: Decoder, damage: list[str]) -> Iterator[av.VideoFrame]:
     # Some headers count from 0, and some from the first frame.
     if end > declared + MISSING_SECONDS:
         end -= start
-    if 0 < end < declared - MISSING_SECONDS:
+    if decoder.has_changed_service:
+        damage.insert(0, "goes on as another MPEG-TS service, which is not read")
+    elif 0 < end < declared - MISSING_SECONDS:
         damage.insert(0, f"breaks off at {end:.1f} s of {declared:.1f} s")
     elif torn:
         damage.append(f"breaks off after frame {count - 1}")

@@ -36,6 +36,11 @@ SVP = shutil.which(
     "svp", path=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 )
 DEMO = ROOT / "nodes/assets/demo.mp4"
+ANOTHER_SERVICE = {
+    "mpegts_start_pid": "300",
+    "mpegts_service_id": "7",
+    "mpegts_pmt_start_pid": "4100",
+}
 H265 = {"crf": "16", "g": "10", "preset": "ultrafast", "x265-params": "log-level=none:pools=none"}
 NO_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 

@@ -263,8 +263,7 @@ def a_change_mid_stream_is_followed(bench, what):
 @case()
 def a_read_that_never_returns_is_left_for_a_new_connection(bench):
     """An encoder that restarts as another service gives a stream that PyAV hides."""
-    service = {"mpegts_start_pid": "300", "mpegts_service_id": "7", "mpegts_pmt_start_pid": "4100"}
-    old, new = bench.clip("old.ts"), bench.clip("new.ts", muxing=service)
+    old, new = bench.clip("old.ts"), bench.clip("new.ts", muxing=rig.ANOTHER_SERVICE)
     clips = itertools.chain([old], itertools.repeat(new))
 
     def script(_):

@@ -240,6 +240,21 @@ def test_a_change_of_codec_in_a_file_is_not_passed_over(tmp_path):
         list(read_recording(joined(tmp_path / "both.ts", first, second)))
 
 
+@pytest.mark.parametrize("laps", [1, 30])
+def test_a_change_of_service_in_a_file_is_not_passed_over_and_one_of_stream_is_read(tmp_path, laps):
+    small = [each[:64, :64].copy() for each in pictures()] * laps
+    first = rig.write_clip(tmp_path / "a.ts", small)
+    stream = rig.write_clip(tmp_path / "b.ts", small, muxing={"mpegts_start_pid": "300"})
+    service = rig.write_clip(tmp_path / "c.ts", small, muxing=rig.ANOTHER_SERVICE)
+    renamed = rig.write_clip(tmp_path / "d.ts", small, muxing={"mpegts_service_id": "7"})
+    for second in (stream, renamed):
+        assert len(list(read_recording(joined(tmp_path / "a+.ts", first, second)))) == 2 * len(
+            small
+        )
+    with pytest.raises(Failure, match="another MPEG-TS service"):
+        list(read_recording(joined(tmp_path / "ac.ts", first, service)))
+
+
 def test_grey_video(tmp_path):
     grey = [np.dstack([cv2.cvtColor(each, cv2.COLOR_RGB2GRAY)] * 3) for each in pictures()]
     path = rig.write_clip(tmp_path / "night.avi", grey, codec="ffv1", pixels="gray")
