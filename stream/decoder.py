@@ -8,7 +8,7 @@ from typing import Any
 import av
 from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
-from av.stream import Disposition
+from av.stream import Discard, Disposition
 from av.video.reformatter import ColorPrimaries, Colorspace, ColorTrc, VideoReformatter
 
 from stream.errors import Failure
@@ -70,6 +70,9 @@ class Decoder:
             raise Failure(TOO_LARGE)
         codec.options = {"max_pixels": str(MAX_PIXELS)}
         codec.thread_count, codec.thread_type = threads, "AUTO"
+        if container.format.name == "hls":  # Else FFmpeg fetches every variant, and waits for each.
+            for other in set(container.streams) - {self.stream}:
+                other.discard = Discard.all
         # The others wait for a key frame by themselves. This one paints over a grey picture.
         self.has_begun = codec.name != "mpeg4"
 

@@ -18,6 +18,7 @@ from stream.frames import Frame
 from stream.image import Image
 from stream.messages import CameraStatus, Handover
 from stream.newest import Newest
+from stream.reads import Reads
 from stream.source import Source
 
 log = logging.getLogger(__name__)
@@ -49,7 +50,7 @@ class Played:
 
 
 class LiveReader:
-    """It reads on a thread of its own; others call `when_ready` and `take` in turn."""
+    """`run` reads on a thread of its own; others call `when_ready` and `take` in turn."""
 
     def __init__(
         self,
@@ -68,40 +69,28 @@ class LiveReader:
         self.clock, self.limit = MediaClock(handover.after_seconds), RateLimit(max_fps)
         self.newest, self.played, self.backlog = Newest(depth), Played(), Backlog(patience.lag)
         self.stopped, self.lock = threading.Event(), threading.Lock()
-        self.counts: Counter[str] = Counter()
+        self.reads, self.counts = Reads(), Counter[str]()
         self.up, self.problem = False, ""
         self.last_frame_at = time.monotonic()
-        self.thread: threading.Thread | None = None
-        self.waiting_since = math.inf
-        """For the packet that is being read, if one is."""
         self.is_taking_over = handover.was_up
         """From another reader, whose restart also costs the frames before the first key frame."""
         self._lose("restart", handover.missed)
 
-    def start(self) -> None:
-        """A thread that is reading already is given up, and ends if its read ever does."""
-        self.thread = threading.Thread(target=self._run, daemon=True)
-        self.waiting_since = math.inf
-        self.thread.start()
-
-    def _run(self) -> None:
-        failures, own = 0, threading.current_thread()
-        while self.thread is own and not self.stopped.is_set():
+    def run(self) -> None:
+        failures = 0
+        while not self.stopped.is_set():
             before, began, self.played.is_repeating = self.number, time.monotonic(), False
             try:
                 with connect(self.source, self.gpu, self.patience) as container:
                     self._read(Decoder(container))
             except Exception as error:  # Whatever it was, the camera is tried again.
-                if self.thread is not own:
-                    return
-                self.waiting_since = math.inf
                 failures, self.is_taking_over = 0 if self.number > before else failures + 1, False
                 self._go_down(REPEATS if self.played.is_repeating else explain(error))
                 self.stopped.wait(retry_seconds(error, failures, time.monotonic() - began))
                 self._count("reconnects")
 
     def stop(self) -> None:
-        """A read in progress cannot be interrupted, so its thread ends later."""
+        """A read in progress cannot be interrupted: its thread ends by the deadline."""
         self.stopped.set()
         self.newest.close()
 
@@ -119,9 +108,12 @@ class LiveReader:
 
     def status(self) -> CameraStatus:
         """Its counts are those since the last call."""
-        self._watch()
         with self.lock:
             counts, self.counts = self.counts, Counter()
+        self.reads.starve(self.patience.read)
+        # A webcam's driver has no deadline.
+        if self.up and time.monotonic() - self.last_frame_at > self.patience.picture:
+            self._go_down("it gives no more pictures; check the camera")
         return CameraStatus(
             camera=self.name,
             up=self.up and not self.stopped.is_set(),
@@ -132,16 +124,6 @@ class LiveReader:
             skipped=counts.pop("skipped", 0),
             dropped=dict(+counts),
         )
-
-    def _watch(self) -> None:
-        """A webcam's driver has no deadline, and neither has PyAV while it reads a hidden stream."""
-        now = time.monotonic()
-        is_stuck = now - self.waiting_since > 2 * self.patience.read
-        if is_stuck or (self.up and now - self.last_frame_at > self.patience.picture):
-            self._go_down("it gives no more pictures; check the camera")
-        if is_stuck:
-            self._count("reconnects")
-            self.start()
 
     def _count(self, what: str, count: int = 1) -> None:
         with self.lock:
@@ -209,22 +191,19 @@ class LiveReader:
     def _packets(self, decoder: Decoder) -> Iterator[tuple[Packet, float, bool]]:
         """Each with its arrival, and whether to decode it: not sound, a repeat or a backlog."""
         is_hls, asked, worked = decoder.container.format.name == "hls", time.monotonic(), 0.0
-        self.waiting_since = asked
-        for packet in decoder.packets():
+        for packet in self.reads.packets(decoder):
             received = time.monotonic()
             if self.stopped.is_set():
                 return
             if received - asked > self.patience.read:  # FFmpeg gave up, and flushed its parser.
                 raise TimeoutError
-            self.waiting_since = math.inf
             self.backlog.slack.note(received - asked, worked)
             is_video = decoder.owns(packet) and not (is_hls and self.played.has(packet))
             if is_skipped := is_video and self.backlog.skips(is_key=packet.is_keyframe):
                 self._lose("lag")
             yield packet, received, is_video and not is_skipped
-            self.waiting_since = asked = time.monotonic()
+            asked = time.monotonic()
             worked = asked - received
-        self.waiting_since = math.inf
 
     def _lose(self, reason: str, frames: int = 1) -> None:
         self.number += frames

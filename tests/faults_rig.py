@@ -164,7 +164,7 @@ class Watched(LiveReader):
         self.frames, self.totals, self.problems = [], Counter(), set()
 
     def __enter__(self):
-        self.start()
+        threading.Thread(target=self.run, daemon=True).start()
         return self
 
     def __exit__(self, *_):

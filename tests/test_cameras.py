@@ -255,13 +255,14 @@ def a_change_mid_stream_is_followed(bench, what):
     def script(_):
         return itertools.chain.from_iterable(trickle(clip, 2) for clip in clips)
 
-    with http_camera(script) as url, Watched(url, patience=replace(SHORT, picture=90)) as reader:
+    patience = replace(PATIENCE, picture=90, key_frame=1)
+    with http_camera(script) as url, Watched(url, patience=patience) as reader:
         reader.until(lambda: {frame.size for frame in reader.frames} == {(128, 224), (96, 224)})
     assert what == "codec" or not reader.totals["reconnects"]
 
 
 @case()
-def a_read_that_never_returns_is_left_for_a_new_connection(bench):
+def a_read_that_would_never_return_is_ended(bench):
     """An encoder that restarts as another service gives a stream that PyAV hides."""
     old, new = bench.clip("old.ts"), bench.clip("new.ts", muxing=rig.ANOTHER_SERVICE)
     clips = itertools.chain([old], itertools.repeat(new))
@@ -269,8 +270,8 @@ def a_read_that_never_returns_is_left_for_a_new_connection(bench):
     def script(_):
         return itertools.chain.from_iterable(trickle(clip, 2) for clip in clips)
 
-    with http_camera(script) as url, Watched(url, patience=SHORT) as reader:
-        reader.complains("no more pictures")
+    with http_camera(script) as url, Watched(url, patience=replace(PATIENCE, read=2)) as reader:
+        reader.complains("stopped answering")
         reader.more(30)
     assert reader.totals["reconnects"] == 1
 
@@ -361,6 +362,21 @@ def hls_plays_at_its_own_pace(bench):
     ):
         assert_whole(frames := reader.more(30))
     assert frames[-1].received - frames[0].received > 1
+
+
+@case()
+def hls_plays_on_while_a_smaller_variant_stalls(bench):
+    small = [each[:64, :112].copy() for each in pictures()]
+    clips = bench.clip("a.ts", pictures() * 4), bench.clip("b.ts", small)
+    files = {f"/{clip.name}": clip.read_bytes() for clip in clips}
+    for name in "ab":
+        listed = f"#EXTM3U\n#EXT-X-TARGETDURATION:8\n#EXTINF:8,\n{name}.ts\n"
+        files[f"/{name}.m3u8"] = listed.encode()
+    variants = "".join(f"#EXT-X-STREAM-INF:BANDWIDTH=1\n{name}.m3u8\n" for name in "ba")
+    files["/all.m3u8"] = f"#EXTM3U\n{variants}".encode()
+    with http_camera(lambda path: [files[path]], "all.m3u8") as url, Watched(url) as reader:
+        assert {frame.size for frame in reader.more(3 * len(small))} == {(128, 224)}
+    assert not reader.problems
 
 
 @case()

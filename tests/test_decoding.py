@@ -3,6 +3,7 @@
 import io
 import random
 import struct
+import threading
 from contextlib import closing, suppress
 
 import av
@@ -313,10 +314,11 @@ def test_an_http_camera_keeps_its_newest_frame_counts_the_rest_and_reconnects():
     kind = "multipart/x-mixed-replace; boundary=frame"
     with http_camera(lambda _: [head + jpeg + b"\r\n", 0.01] * 30, kind=kind) as url:
         reader = LiveReader("yard", parse_source(url), max_fps=None)
-        reader.start()
+        thread = threading.Thread(target=reader.run)
+        thread.start()
         rig.wait_for(lambda: reader.number > 40)
         reader.stop()
-        reader.thread.join()
+        thread.join()
     (frame,), status = reader.take(), reader.status()
     assert_alike(frame.picture, pictures()[0])
     assert status.dropped == {"busy": frame.number} == {"busy": reader.number - 1}
@@ -325,7 +327,7 @@ def test_an_http_camera_keeps_its_newest_frame_counts_the_rest_and_reconnects():
 
 def test_a_missing_webcam_is_a_camera_that_is_down():
     reader = LiveReader("desk", parse_source("/dev/video63"), max_fps=None)
-    reader.start()
+    threading.Thread(target=reader.run).start()
     problem = rig.wait_for(lambda: reader.status().problem)
     reader.stop()
     assert "no such device" in problem

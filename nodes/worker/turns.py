@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
+from threading import Thread
 
 from nodes.worker.cores import Cores, Ready, Spoilt
 from nodes.worker.pipeline import Parsed
@@ -29,7 +30,7 @@ class Turns:
             finish = partial(self._finish, deliver)
             self.on_served = partial(own.submit, finish) if may_wait else finish
             self.reader.when_ready(self._queue_up)
-            self.reader.start()
+            Thread(target=self.reader.run, daemon=True).start()
             try:
                 self.ended.result()
             finally:
