@@ -59,10 +59,12 @@ def train(
             if not clip.labels:
                 log.warning("%s has no label, and is left out", clip.video)
         work = out / ".svp-checkpoints" / _fingerprint(base, clips, photos, labels, length)
-        prepare(out, outputs, overwrite=overwrite)
+        is_resumed = any(work.glob("*.pt"))
+        # The run that is resumed was allowed to write them, and may have begun to.
+        prepare(out, outputs, overwrite=overwrite or is_resumed)
         log.info(
             "%s on the %s. Labelled frames: %d, of %d videos. Labelled pictures: %d.",
-            "Resuming" if any(work.glob("*.pt")) else "Training",
+            "Resuming" if is_resumed else "Training",
             "GPU" if DEVICE.type == "cuda" else "CPU",
             len(labels) - len(photos),
             len(clips),

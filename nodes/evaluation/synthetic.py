@@ -12,6 +12,7 @@ from av.video.reformatter import Colorspace
 from PIL import Image
 
 from engines.arrays import Picture, Size
+from engines.drafts import drafting
 from engines.parts import NAMES, Part
 from engines.training.allowed import BACKGROUND, bits
 from engines.training.cutouts import pick
@@ -47,9 +48,12 @@ def write_synthetic(photos: list[Photo], scenes: list[Path], out: Path, seed: in
                     Image.fromarray(ids[labels]).save(out / f"labels/{number:06}.png")
                 yield frame
 
-    _compress(frames(), out / "video.mp4")
-    names = ["|".join(NAMES[part] for part in Part if each & bits(part)) for each in sets]
-    (out / "classes.json").write_text(json.dumps(names))
+    # The video comes last, so that a set which was cut short is not taken for a clip.
+    (video := out / "video.mp4").unlink(missing_ok=True)
+    with drafting(video) as draft:
+        _compress(frames(), draft)
+        names = ["|".join(NAMES[part] for part in Part if each & bits(part)) for each in sets]
+        (out / "classes.json").write_text(json.dumps(names))
 
 
 def _compress(pictures: Iterable[Picture], path: Path) -> None:
