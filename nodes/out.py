@@ -47,4 +47,5 @@ def writing_to(out: Path | None) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise Failure(f"cannot use {error.filename or out}: {cause_of(error)}") from error
+        path = str(error.filename or out).removeprefix("file:")  # As FFmpeg is given it.
+        raise Failure(f"cannot use {path}: {cause_of(error)}") from error

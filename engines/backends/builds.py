@@ -38,11 +38,15 @@ def make(folder: Path, module: str, weights: Weights, *arguments: str) -> Path:
     if (folder / CHECKED).exists():
         return folder
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        return _make(folder, module, weights, *arguments)
     except OSError as error:
         raise Unusable(
             f"cannot write to {folder.parent}: {str(error.strerror).lower()}; set XDG_CACHE_HOME"
         ) from error
+
+
+def _make(folder: Path, module: str, weights: Weights, *arguments: str) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
     asked_at, refusal = time.time(), folder / "refused"
     with FileLock(folder / "lock"):
         if (folder / CHECKED).exists():

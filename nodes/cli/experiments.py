@@ -23,11 +23,6 @@ PictureOut = Annotated[
 ]
 
 
-@app.callback()
-def experiment(context: typer.Context) -> None:
-    context.with_resource(writing_to(Path("--out")))
-
-
 @app.command()
 def synthesise(
     paths: Paths,
@@ -44,7 +39,8 @@ def synthesise(
     """Put labelled stills in motion, as a video with part labels for svp eval."""
     from nodes.commands.experiments import synthesise
 
-    synthesise(paths, scenes, out, people=people, seed=seed, overwrite=overwrite)
+    with writing_to(out):
+        synthesise(paths, scenes, out, people=people, seed=seed, overwrite=overwrite)
 
 
 @app.command()
@@ -72,7 +68,8 @@ def fusion(out: PictureOut, overwrite: Overwrite = False, weights: WeightsFolder
     """Plot the fusion layer's weights."""
     from nodes.commands.experiments import plot_weights
 
-    plot_weights(weights, out, overwrite=overwrite)
+    with writing_to(out):
+        plot_weights(weights, out, overwrite=overwrite)
 
 
 @app.command()
@@ -86,4 +83,5 @@ def maps(
     """Draw one frame's rough, warped, confidence and fused maps."""
     from nodes.commands.experiments import show_maps
 
-    show_maps(video, frame, weights, out, overwrite=overwrite)
+    with writing_to(out):
+        show_maps(video, frame, weights, out, overwrite=overwrite)
