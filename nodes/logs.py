@@ -7,10 +7,14 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from logging.handlers import QueueHandler, QueueListener
+from queue import SimpleQueue
 from textwrap import indent
 
 failed_writes = logging.getLogger("nodes.failed_writes")
 """Where any thread reports a write that failed, so that it is counted as well as logged."""
+
+MAX_WAITING_LINES = 10_000
 
 PRIORITIES = {logging.WARNING: "<4>", logging.ERROR: "<3>", logging.CRITICAL: "<2>"}
 """As sd-daemon(3) marks a line for the journal, which takes any other for mere information."""
@@ -49,6 +53,20 @@ def log_to(handler: logging.Handler) -> None:
     logging.basicConfig(format="%(message)s", handlers=[handler], force=True)
     for package in ("stream", "engines", "nodes"):
         logging.getLogger(package).setLevel(logging.INFO)
+
+
+@contextmanager
+def logging_aside() -> Iterator[None]:
+    """A thread of its own writes the lines, so that a log which nobody reads holds up no result."""
+    root, waiting = logging.getLogger(), SimpleQueue[logging.LogRecord]()
+    writers, queuer = root.handlers, QueueHandler(waiting)
+    queuer.addFilter(lambda _: waiting.qsize() < MAX_WAITING_LINES)
+    with QueueListener(waiting, *writers, respect_handler_level=True):
+        root.handlers = [queuer]
+        try:
+            yield
+        finally:
+            root.handlers = writers
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """What a run does with its results besides publishing them."""
 
+from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
     from nodes.events.hub import Events
     from nodes.sightings.keeper import Keeper
 
+EVENTS_SECONDS, SIGHTINGS_SECONDS = 10, 30
+"""How long a run of files waits for each. It may have no state to keep its events in."""
+
 
 class Outputs:
     """Events and sightings, each only if the run has a use for it, kept in step with the site."""
@@ -21,6 +25,7 @@ class Outputs:
     def __init__(self, site: Site, state: Path, feed: Feed | None) -> None:
         self.site, self.parts = site, list["Events | Keeper"]()
         self.events: Events | None = None
+        self.keeper: Keeper | None = None
         config = self.first = site.config
         if config.is_live or any(each.zones or each.lines for each in config.cameras.values()):
             from nodes.events import hub
@@ -32,7 +37,8 @@ class Outputs:
             from nodes.sightings import keeper
 
             zones_of = self.events.zones_of if self.events else lambda *_: frozenset[str]()
-            self.parts.append(keeper.Keeper(config, state, zones_of, site.options.out))
+            self.keeper = keeper.Keeper(config, state, zones_of, site.options.out)
+            self.parts.append(self.keeper)
 
     def attach(self, supervisor: Supervisor) -> None:
         def configure(config: Config) -> None:
@@ -50,6 +56,13 @@ class Outputs:
             self.site.on_change = on_change
             if self.site.config is not self.first:
                 on_change(self.site.config)
+
+    def drain(self, is_stopped: Callable[[], bool]) -> None:
+        """A run of files is there to pass on what it found, so it waits, unless it is stopped."""
+        if self.keeper:
+            self.keeper.drain(SIGHTINGS_SECONDS, is_stopped)
+        if self.events:
+            self.events.drain(EVENTS_SECONDS, is_stopped)
 
     def close(self) -> None:
         for part in reversed(self.parts):

@@ -3,10 +3,12 @@
 import json
 import math
 import os
+import pty
 import shutil
 import signal
 import subprocess
 import sys
+import termios
 import time
 from contextlib import closing
 from datetime import UTC, datetime
@@ -107,6 +109,39 @@ def test_a_log_that_cannot_be_written_changes_no_exit_status(clip):
     command = [rig.SVP, "run", clip, "--duration", "0.1", "--listen", "127.0.0.1:0"]
     with Path("/dev/full").open("w") as full:
         assert subprocess.run(command, stderr=full).returncode == 0
+
+
+def test_a_file_whose_sightings_cannot_be_stored_fails(disk):
+    command = [*disk.prefix, rig.SVP, "run", rig.DEMO, "--state", disk.folder / "state"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
+        rig.wait_for((disk.inside / "state/reserve").exists)
+        disk.fill()
+        log = run.stderr.read()
+    assert run.returncode == 1 and "some sightings were not stored" in log
+
+
+def test_output_that_cannot_be_written_is_one_line(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    stored(tmp_path, [sighting(1)])
+    with Path("/dev/full").open("w") as full:
+        command = [rig.SVP, "search", "--state", tmp_path, "--json"]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 1
+    assert done.stderr.splitlines()[-1] == "svp: cannot use its output: no space left on device"
+
+
+def test_a_paused_terminal_holds_up_no_result_and_no_stop(tmp_path, looped):
+    keyboard, terminal = pty.openpty()
+    prefix = ["sh", "-c", f'TERM=xterm exec "$@" 2>{os.ttyname(terminal)}', "sh"]
+    with rig.Service(tmp_path, *looped, prefix=prefix) as service:
+        termios.tcflow(terminal, termios.TCOOFF)  # As Ctrl-S does.
+        service.child("worker").kill()  # So that there is something to log.
+        with service.subscribed("results/") as feed:
+            for _ in range(10):
+                assert feed.poll(30_000) and feed.recv_multipart()
+        assert service.stop() == 1
+    os.close(keyboard)
+    os.close(terminal)
 
 
 def test_a_service_outlasts_what_is_done_around_it(tmp_path, looped):

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import signal
 import sys
 from pathlib import Path
 from typing import Annotated, Literal, NoReturn
@@ -13,9 +12,10 @@ from typer import Option
 
 from engines.errors import Unusable
 from nodes.cli import doctor, experiments, heads, labelled, recorded, sightings, video
+from nodes.cli.stopping import enforce_stops
 from nodes.logs import Lines, log_to
 from nodes.machine import ONE_THREAD
-from stream.errors import BadInput, Failure
+from stream.errors import BadInput, Failure, cause_of
 from stream.source import is_on_disk, may_be_secret
 
 log = logging.getLogger(__name__)
@@ -65,10 +65,11 @@ def main() -> None:
     setproctitle(" ".join(["svp", *filter(str.isalpha, sys.argv[1:2])]))
     os.environ.update(ONE_THREAD)
     log_to(Lines(json=False))
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    enforce_stops()
     try:
         if (status := app(prog_name="svp", standalone_mode=False) or 0) == INTERRUPTED:
             _fail("it was stopped before its work was done", 0)
+        _flush_output()
         _exit(status)
     except typer.TyperException as error:
         if error.format_message().startswith("Usage:"):  # A group of commands, and none named.
@@ -82,8 +83,10 @@ def main() -> None:
         _fail(f"{letters!a} cannot be written in {error.encoding}; set PYTHONUTF8=1, or rename", 2)
     except Failure as error:
         _fail(str(error), 1)
-    except typer.Abort:
+    except BrokenPipeError, typer.Abort:
         _exit(1)
+    except OSError as error:
+        _fail(f"cannot use {error.filename or 'its output'}: {cause_of(error)}", 1)
 
 
 def _fail(message: str, status: int) -> NoReturn:
@@ -100,9 +103,14 @@ def _fail(message: str, status: int) -> NoReturn:
     _exit(status)
 
 
-def _can_log() -> bool:
+def _flush_output() -> None:
+    print(end="", flush=True)  # Unlike `sys.stdout.flush`, it allows for a closed standard output.
+
+
+def _is_flushed() -> bool:
     """If not, Python's own last try would turn any exit status into 120."""
     try:
+        _flush_output()
         sys.stderr.flush()
     except OSError:
         return False
@@ -111,7 +119,6 @@ def _can_log() -> bool:
 
 def _exit(status: int) -> NoReturn:
     # Ray's clean-up waits for a head that is gone, or crashes. Triton's, after training, lists leaks.
-    if any(map(sys.modules.get, ("ray", "triton"))) or not _can_log():
-        sys.stdout.flush()
+    if not _is_flushed() or any(map(sys.modules.get, ("ray", "triton"))):
         os._exit(status)
     sys.exit(status)

@@ -22,6 +22,8 @@ from stream.errors import BadInput
 
 log = logging.getLogger(__name__)
 
+NO_RESULTS = "It was stopped before its first frame, so there are no results."
+
 app = typer.Typer()
 
 
@@ -55,6 +57,9 @@ def demo(
         demo.serve(listen)
         return
     summary, overlay = demo.demo(out, overwrite=overwrite)
+    if not summary.frames:
+        log.info(NO_RESULTS)
+        return
     print(
         f"{summary.frames} frames at {summary.ms_per_frame} ms each. The overlay is {overlay.resolve()}"
     )
@@ -167,7 +172,7 @@ def run(
         )
     )
     if not summary.frames:
-        log.info("It was stopped before its first frame, so there are no results.")
+        log.info(NO_RESULTS)
         return
     pace = (
         f" at {summary.ms_per_frame} ms each"

@@ -24,7 +24,7 @@ from nodes.config.exposure import check_listen, check_publish
 from nodes.config.model import Config
 from nodes.config.options import Options
 from nodes.detect import input_pixels
-from nodes.logs import counting_failed_writes, failed_writes
+from nodes.logs import counting_failed_writes, failed_writes, logging_aside
 from nodes.out import OUTPUTS, keep_inputs, prepare
 from nodes.outputs import Outputs
 from nodes.site import Site
@@ -51,9 +51,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-DRAIN_SECONDS = 10
-"""How long a run of files waits for its receivers. It may have no state to keep their events in."""
-
 
 class Showing:
     def __init__(self, display: Display, cameras: Cameras) -> None:
@@ -76,7 +73,7 @@ def run(options: Options) -> Summary:
     check_cluster(options.cluster)
     probes, digest = _probe_files(file), Weights.at(options.weights).digest()
 
-    with ExitStack() as stack:
+    with logging_aside(), ExitStack() as stack:
         private = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="svp-")))
         server = _open_server(stack, options, file)
         feed = _open_feed(stack, options, file)
@@ -101,8 +98,8 @@ def run(options: Options) -> Summary:
         if options.stoppable:
             _on_signals(stack, supervisor.stopping.set, site.reload_soon if live else None)
         supervisor.run(live=live, duration_seconds=options.duration_seconds)
-        if outputs.events and not live and all(slot.done for slot in cameras.slots.values()):
-            outputs.events.drain(DRAIN_SECONDS, supervisor.stopping.is_set)
+        if not live:
+            outputs.drain(supervisor.stopping.is_set)
 
     summary = supervisor.tally.summary(
         live=live,
@@ -114,8 +111,11 @@ def run(options: Options) -> Summary:
     )
     if options.out and (live or summary.frames):
         _write_summary(options.out / "summary.json", summary, live=live)
-    if cameras.errors:
-        raise Failure("\n".join(cameras.errors))
+    errors = list(cameras.errors)
+    if outputs.keeper and not live and not outputs.keeper.has_stored_all:
+        errors.append(f"some sightings were not stored in {state}; check its disk, and run again")
+    if errors:
+        raise Failure("\n".join(errors))
     return summary
 
 

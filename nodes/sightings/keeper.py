@@ -15,8 +15,7 @@ from nodes.state.segments import SegmentPruner
 from stream.messages import CameraStatus, Finished, Message, Thumbnail
 from stream.results import Result
 
-CLOSE_SECONDS, FILES_CLOSE_SECONDS = 0.5, 30
-"""A service must stop promptly. A run over files is there to store what it found."""
+CLOSE_SECONDS = 0.5
 NOT_YET = "it was connecting"
 
 
@@ -79,12 +78,27 @@ class Keeper:
         if time.monotonic() - self.handed_at >= ROUND_SECONDS:
             self._hand_over()
 
+    @property
+    def has_stored_all(self) -> bool:
+        """Once it is closed."""
+        return not (self.writer.is_alive() or self.writer.waiting.sightings or self.writer.lost)
+
+    def drain(self, timeout_seconds: float, is_stopped: Callable[[], bool]) -> None:
+        """Give the writer longer than `close` does."""
+        self._finish()
+        deadline = time.monotonic() + timeout_seconds
+        while self.writer.is_alive() and not is_stopped() and time.monotonic() < deadline:
+            self.writer.join(0.01)
+
     def close(self) -> None:
+        self._finish()
+        self.writer.join(CLOSE_SECONDS)
+
+    def _finish(self) -> None:
         for visits in self.visits.values():
             visits.end_all()
         self._hand_over()
         self.writer.stopping.set()
-        self.writer.join(CLOSE_SECONDS if self.watched else FILES_CLOSE_SECONDS)
 
     def _fall(self, camera: str, problem: str) -> None:
         if camera in self.visits:

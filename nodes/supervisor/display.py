@@ -40,8 +40,13 @@ class Display:
         self.bars = {
             name: self.progress.add_task(name, total=probe.frames) for name, probe in probes.items()
         }
+        self.shown = Group()
+        # Its own thread draws it, since a terminal that is paused holds up whoever writes to it.
         self.live = Live(
-            console=self.console, auto_refresh=False, transient=True, redirect_stdout=False
+            console=self.console,
+            get_renderable=lambda: self.shown,
+            transient=True,
+            redirect_stdout=False,
         )
         self.logged_at = time.monotonic()
         if self.console.is_terminal:
@@ -55,7 +60,7 @@ class Display:
             else:
                 lines.append(status_line(slot))
         if self.console.is_terminal:
-            self.live.update(Group(self.progress, *map(Text, lines)), refresh=True)
+            self.shown = Group(self.progress, *map(Text, lines))
         elif time.monotonic() - self.logged_at >= LOG_SECONDS:
             self.logged_at = time.monotonic()
             for line in lines:
