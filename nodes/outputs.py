@@ -58,7 +58,7 @@ class Outputs:
                 on_change(self.site.config)
 
     def drain(self, is_stopped: Callable[[], bool]) -> None:
-        """A run of files is there to pass on what it found, so it waits, unless it is stopped."""
+        """A run of files is there to pass on what it found, so it waits. A stop cuts that short."""
         if self.keeper:
             self.keeper.drain(SIGHTINGS_SECONDS, is_stopped)
         if self.events:

@@ -64,8 +64,7 @@ class Decoder:
         self.codec = codec = self.stream.cctx
         self.declared_size = codec.height, codec.width
         self.declared_aspect = self.stream.sample_aspect_ratio
-        self.first_services = [service.streams for service in container.programs]
-        """Each one's streams. Only an MPEG-TS with its tables has any."""
+        self.first_services = self._services()
         if codec.height * codec.width > MAX_PIXELS:
             raise Failure(TOO_LARGE)
         codec.options = {"max_pixels": str(MAX_PIXELS)}
@@ -83,12 +82,12 @@ class Decoder:
     @property
     def has_changed_service(self) -> bool:
         """An MPEG-TS has gone on as another service, whose streams PyAV hides or we do not own."""
-        are_ours = [self.stream in service.streams for service in self.container.programs]
-        goes_on = any(are_ours) and all(are_ours[len(self.first_services) :])
-        return any(self.first_services) and not goes_on
+        now = self._services()
+        goes_on = any(now.values()) and all(now[new] for new in now.keys() - self.first_services)
+        return bool(self.first_services) and not goes_on
 
     def packets(self) -> Iterator[Packet]:
-        """Of all streams, so that no read can wait unseen while only sound arrives."""
+        """Of all streams that are read, so that no read can wait unseen while only sound arrives."""
         return self.container.demux()
 
     def owns(self, packet: Packet) -> bool:
@@ -111,6 +110,11 @@ class Decoder:
         aspect = (self.declared_aspect if is_as_declared else self.codec.sample_aspect_ratio) or 1
         shown = self._tone_mapped(frame) if frame.color_trc in HDR else frame
         return Image(shown, float(aspect) if 0.25 <= aspect <= 4 else 1)
+
+    def _services(self) -> dict[int, bool]:
+        """Whether each holds our stream. One without a table of streams is a mere name."""
+        listed = (each for each in self.container.programs if each.pmt_pid)
+        return {each.id: self.stream in each.streams for each in listed}
 
     def _tone_mapped(self, frame: av.VideoFrame) -> av.VideoFrame:
         """Else its colours are pale, and red is named pink or brown."""

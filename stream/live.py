@@ -93,6 +93,7 @@ class LiveReader:
         """A read in progress cannot be interrupted: its thread ends by the deadline."""
         self.stopped.set()
         self.newest.close()
+        self.reads.starve(after_seconds=1)  # Nobody asks for the status from now on.
 
     def when_ready(self, call: Callable[[], object]) -> None:
         """Call it once, on any thread, as soon as there is a frame to take or this is stopped."""

@@ -113,6 +113,7 @@ def test_a_log_that_cannot_be_written_changes_no_exit_status(clip):
 
 def test_a_file_whose_sightings_cannot_be_stored_fails(disk):
     command = [*disk.prefix, rig.SVP, "run", rig.DEMO, "--state", disk.folder / "state"]
+    command += ["--backend", "torch", "--duration", "1"]  # Slow to start, so the disk fills first.
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
         rig.wait_for((disk.inside / "state/reserve").exists)
         disk.fill()
@@ -127,19 +128,20 @@ def test_output_that_cannot_be_written_is_one_line(tmp_path, monkeypatch):
         command = [rig.SVP, "search", "--state", tmp_path, "--json"]
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
     assert done.returncode == 1
-    assert done.stderr.splitlines()[-1] == "svp: cannot use its output: no space left on device"
+    assert done.stderr.splitlines()[-1] == "svp: cannot write its output: no space left on device"
 
 
 def test_a_paused_terminal_holds_up_no_result_and_no_stop(tmp_path, looped):
     keyboard, terminal = pty.openpty()
     prefix = ["sh", "-c", f'TERM=xterm exec "$@" 2>{os.ttyname(terminal)}', "sh"]
-    with rig.Service(tmp_path, *looped, prefix=prefix) as service:
+    with rig.Service(tmp_path, *looped, "--out", tmp_path, prefix=prefix) as service:
         termios.tcflow(terminal, termios.TCOOFF)  # As Ctrl-S does.
         service.child("worker").kill()  # So that there is something to log.
         with service.subscribed("results/") as feed:
             for _ in range(10):
                 assert feed.poll(30_000) and feed.recv_multipart()
         assert service.stop() == 1
+    assert json.loads((tmp_path / "summary.json").read_text())["frames"] >= 10
     os.close(keyboard)
     os.close(terminal)
 

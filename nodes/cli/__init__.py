@@ -1,5 +1,6 @@
 """The `svp` command line. A command imports its work when it is called, so that help is quick."""
 
+import errno
 import logging
 import os
 import sys
@@ -86,7 +87,9 @@ def main() -> None:
     except BrokenPipeError, typer.Abort:
         _exit(1)
     except OSError as error:
-        _fail(f"cannot use {error.filename or 'its output'}: {cause_of(error)}", 1)
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        _fail(f"cannot write {error.filename or 'its output'}: {cause_of(error)}", 1)
 
 
 def _fail(message: str, status: int) -> NoReturn:

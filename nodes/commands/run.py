@@ -64,6 +64,12 @@ class Showing:
 
 
 def run(options: Options) -> Summary:
+    # These close last: a terminal that is paused would hold up all that came after them.
+    with logging_aside(), ExitStack() as terminal:
+        return _run(options, terminal)
+
+
+def _run(options: Options, terminal: ExitStack) -> Summary:
     _check(options)
     machine.allow_open_files()
     file = options.read()
@@ -73,7 +79,7 @@ def run(options: Options) -> Summary:
     check_cluster(options.cluster)
     probes, digest = _probe_files(file), Weights.at(options.weights).digest()
 
-    with logging_aside(), ExitStack() as stack:
+    with ExitStack() as stack:
         private = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="svp-")))
         server = _open_server(stack, options, file)
         feed = _open_feed(stack, options, file)
@@ -93,7 +99,8 @@ def run(options: Options) -> Summary:
         outputs.attach(supervisor)
         if server:
             server.start(site, supervisor, outputs.events)
-        supervisor.observers.append(Showing(stack.enter_context(closing(Display(probes))), cameras))
+        display = terminal.enter_context(closing(Display(probes)))
+        supervisor.observers.append(Showing(display, cameras))
         supervisor.observers.append(stack.enter_context(closing(Notifier(supervisor, site))))
         if options.stoppable:
             _on_signals(stack, supervisor.stopping.set, site.reload_soon if live else None)
@@ -113,7 +120,7 @@ def run(options: Options) -> Summary:
         _write_summary(options.out / "summary.json", summary, live=live)
     errors = list(cameras.errors)
     if outputs.keeper and not live and not outputs.keeper.has_stored_all:
-        errors.append(f"some sightings were not stored in {state}; check its disk, and run again")
+        errors.append(f"some sightings were not stored: {state} is full or busy; run it again")
     if errors:
         raise Failure("\n".join(errors))
     return summary

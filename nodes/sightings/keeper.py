@@ -15,7 +15,7 @@ from nodes.state.segments import SegmentPruner
 from stream.messages import CameraStatus, Finished, Message, Thumbnail
 from stream.results import Result
 
-CLOSE_SECONDS = 0.5
+CLOSE_SECONDS, STOPPED_DRAIN_SECONDS = 0.5, 2.5
 NOT_YET = "it was connecting"
 
 
@@ -84,11 +84,12 @@ class Keeper:
         return not (self.writer.is_alive() or self.writer.waiting.sightings or self.writer.lost)
 
     def drain(self, timeout_seconds: float, is_stopped: Callable[[], bool]) -> None:
-        """Give the writer longer than `close` does."""
+        """Give the writer longer than `close` does, even after a stop."""
         self._finish()
         deadline = time.monotonic() + timeout_seconds
         while self.writer.is_alive() and not is_stopped() and time.monotonic() < deadline:
             self.writer.join(0.01)
+        self.writer.join(STOPPED_DRAIN_SECONDS)
 
     def close(self) -> None:
         self._finish()

@@ -199,7 +199,7 @@ class Supervisor:
     def _stop(self) -> None:
         """Results that are under way are still published."""
         self.is_ending, self.cpu_seconds = True, self.crew.cpu_seconds
-        deadline = time.monotonic() + STOP_SECONDS + 0.5
+        deadline = time.monotonic() + STOP_SECONDS
         busy = [worker for worker in self.crew.workers if self.cameras.on(worker)]
         for child in self.crew.children:
             child.process.ask_to_stop()
