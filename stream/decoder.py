@@ -131,17 +131,21 @@ class Decoder:
             raise Failure(UNCONVERTIBLE) from error
 
 
-def _video_stream(container: InputContainer) -> av.VideoStream:
+def video_streams(container: InputContainer) -> list[av.VideoStream]:
     """FFmpeg also offers a song's cover, and text files, as video."""
-    streams = [
+    return [
         stream
         for stream in container.streams.video
         if stream.cctx is not None
         and Disposition.attached_pic not in stream.disposition
         and stream.cctx.name not in ("ansi", "bintext")
     ]
-    if not streams:
+
+
+def _video_stream(container: InputContainer) -> av.VideoStream:
+    if not (streams := video_streams(container)):
         raise NoVideo(
             "it holds sound but no video" if container.streams.audio else "it holds no video"
         )
-    return max(streams, key=lambda stream: stream.cctx.width * stream.cctx.height)
+    # A track of one frame is a snapshot, which may be larger than the video.
+    return max(streams, key=lambda each: (each.frames != 1, each.cctx.width * each.cctx.height))

@@ -1,7 +1,6 @@
 """Video files: every frame, in order."""
 
 import logging
-import math
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -14,14 +13,13 @@ from av.container import InputContainer
 from av.format import Flags
 
 from stream.clock import MAX_JUMP_SECONDS, MediaClock
-from stream.decoder import DEMUXING, Decoder, NoVideo, Packet, gpu_decoder
+from stream.coverage import Coverage
+from stream.decoder import DEMUXING, Decoder, NoVideo, gpu_decoder, video_streams
 from stream.errors import BadInput, Failure, cause_of
 from stream.frames import Frame
 
 log = logging.getLogger(__name__)
 
-MISSING_SECONDS = 1.0
-"""A file that ends this long before its header says has been cut short."""
 MAX_GAP_SECONDS = 31 * 86_400
 """A recording that is triggered by motion, or a time-lapse, has long ones between its frames."""
 HELD_PACKETS = 16
@@ -106,11 +104,10 @@ def _cause(path: Path, error: Exception) -> str:
 
 def decode(decoder: Decoder, damage: list[str]) -> Iterator[av.VideoFrame]:
     """All that can be decoded. What went wrong on the way is added to `damage`."""
-    count, blanks, start, end, torn = 0, 0, math.inf, 0.0, False
+    count, blanks, torn, coverage = 0, 0, False, Coverage(decoder)
     try:
         for packet in decoder.packets():
-            if span := _span_seconds(packet):
-                start, end = min(start, span[0]), max(end, span[1])
+            coverage.add(packet)
             torn = packet.is_corrupt if packet.size else torn
             if not decoder.owns(packet):
                 continue
@@ -131,23 +128,10 @@ def decode(decoder: Decoder, damage: list[str]) -> Iterator[av.VideoFrame]:
         with suppress(av.FFmpegError):
             yield from decoder.decode(None)
         torn = True
-    declared = (decoder.container.duration or 0) / av.time_base
-    # Some headers count from 0, and some from the first frame.
-    if end > declared + MISSING_SECONDS:
-        end -= start
-    if decoder.has_changed_service:
-        damage.insert(0, "goes on as another MPEG-TS service, which is not read")
-    elif 0 < end < declared - MISSING_SECONDS:
-        damage.insert(0, f"breaks off at {end:.1f} s of {declared:.1f} s")
+    if shortfall := coverage.shortfall():
+        damage.insert(0, shortfall)
     elif torn:
         damage.append(f"breaks off after frame {count - 1}")
-
-
-def _span_seconds(packet: Packet) -> tuple[float, float] | None:
-    if (stamp := packet.dts if packet.pts is None else packet.pts) is None:
-        return None
-    unit = float(packet.time_base)
-    return stamp * unit, (stamp + (packet.duration or 0)) * unit
 
 
 @dataclass(frozen=True)
@@ -163,5 +147,8 @@ def probe(path: Path) -> Probe:
     height, width = next(read_recording(path)).size
     with open_file(path) as container:
         decoder, seconds = Decoder(container), (container.duration or 0) / av.time_base
+        if (tracks := len(video_streams(container))) > 1:
+            number = decoder.stream.index
+            log.warning("%s has %d video tracks; only stream %d is read", path, tracks, number)
         frames = decoder.stream.frames or round(seconds * decoder.declared_fps)
         return Probe(height, width, frames or None)

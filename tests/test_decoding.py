@@ -15,7 +15,7 @@ from PIL import Image
 from stream.errors import BadInput, Failure
 from stream.live import LiveReader
 from stream.pictures import read_picture
-from stream.recording import read_recording
+from stream.recording import probe, read_recording
 from stream.source import parse_source
 from stream.video import VideoWriter
 from tests import rig
@@ -254,6 +254,53 @@ def test_a_change_of_service_in_a_file_is_not_passed_over_and_one_of_stream_is_r
         )
     with pytest.raises(Failure, match="another MPEG-TS service"):
         list(read_recording(joined(tmp_path / "ac.ts", first, service)))
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "flv"])
+def test_a_file_joined_to_one_that_ends_the_reading_is_not_passed_over(tmp_path, suffix):
+    part = rig.write_clip(tmp_path / f"a.{suffix}", pictures())
+    with pytest.raises(Failure, match="another file joined"):
+        list(read_recording(joined(tmp_path / f"both.{suffix}", part, part)))
+
+
+def test_a_file_that_is_removed_while_it_is_read_is_read_to_its_end(tmp_path):
+    frames = read_recording(path := rig.write_clip(tmp_path / "a.mp4", pictures()))
+    next(frames)
+    path.unlink()
+    assert len(list(frames)) == len(pictures()) - 1
+
+
+def test_an_avi_is_held_to_its_count_of_frames_unless_a_pipe_left_that_open(tmp_path):
+    path = rig.write_clip(tmp_path / "a.avi", rig.demo_pictures(), codec="mpeg4")
+    with av.open(path) as clip:
+        middle = list(clip.demux())[20]
+    path.write_bytes(half := path.read_bytes()[: middle.pos - 8])
+    with pytest.raises(Failure, match=r"breaks off at 2\.0 s of 4\.0 s"):
+        list(read_recording(path))
+    count = half.index(b"strh") + 40
+    path.write_bytes(half[:count] + struct.pack("<I", 1 << 30) + half[count + 4 :])
+    assert len(list(read_recording(path))) == 20
+
+
+def two_tracks(path, other_frames):
+    """Twenty frames, and a larger track with frames of these numbers."""
+    with av.open(path, "w") as container:
+        tracks = [container.add_stream("mpeg4", 10, width=side, height=side) for side in (64, 96)]
+        for track, numbers in zip(tracks, (range(20), other_frames), strict=True):
+            for number in numbers:
+                frame = av.VideoFrame.from_ndarray(pictures()[0], "rgb24")
+                frame.pts = number
+                container.mux(track.encode(frame))
+            container.mux(track.encode(None))
+    return path
+
+
+def test_of_two_tracks_the_larger_is_read_unless_it_is_a_snapshot(tmp_path, caplog):
+    assert probe(two_tracks(tmp_path / "a.mp4", range(20))).width == 96
+    assert "has 2 video tracks" in caplog.text
+    assert len(list(read_recording(two_tracks(tmp_path / "b.mp4", [0])))) == 20
+    with pytest.raises(Failure, match="another video track"):
+        list(read_recording(two_tracks(tmp_path / "c.mkv", range(20, 40))))
 
 
 def test_grey_video(tmp_path):

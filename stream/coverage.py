@@ -1,0 +1,76 @@
+"""Whether all of a file's video has been read. FFmpeg often ends early without a word."""
+
+import math
+import os
+from collections import defaultdict
+
+import av
+from av.stream import Stream
+
+from stream.decoder import Decoder, Packet, video_streams
+
+MISSING_SECONDS = 1.0
+"""A file that ends this long before its header says has been cut short."""
+UNCOUNTED = 1 << 30
+"""The frames that an AVI promises if it was written to a pipe."""
+HEADER_BYTES, INDEX_BYTES, SMALLEST_FILE_BYTES = 12, 16 << 20, 10_000
+
+
+class Span:
+    """In seconds."""
+
+    def __init__(self) -> None:
+        self.start, self.end = math.inf, 0.0
+
+    def is_mostly_outside(self, other: Span) -> bool:
+        shared, length = (
+            min(self.end, other.end) - max(self.start, other.start),
+            self.end - self.start,
+        )
+        return length > max(2 * shared, MISSING_SECONDS)
+
+
+class Coverage:
+    def __init__(self, decoder: Decoder) -> None:
+        self.decoder, self.container = decoder, decoder.container
+        self.spans, self.last_byte = defaultdict[Stream | None, Span](Span), 0
+
+    def add(self, packet: Packet) -> None:
+        if packet.pos is not None:
+            self.last_byte = max(self.last_byte, packet.pos + packet.size)
+        if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
+            span, unit = self.spans[packet.stream], float(packet.time_base)
+            span.start = min(span.start, stamp * unit)
+            span.end = max(span.end, (stamp + (packet.duration or 0)) * unit)
+
+    def shortfall(self) -> str | None:
+        """Once every packet has been added. The words follow the file's name."""
+        own, declared = self.spans[self.decoder.stream], self._declared_seconds()
+        end = max(span.end for span in self.spans.values())
+        # Some headers count from 0, and some from the first frame.
+        if end > declared + MISSING_SECONDS:
+            end -= min(span.start for span in self.spans.values())
+        if self.decoder.has_changed_service:
+            return "goes on as another MPEG-TS service, which is not read"
+        if 0 < end < declared - MISSING_SECONDS:
+            return f"breaks off at {end:.1f} s of {declared:.1f} s"
+        if any(self.spans[each].is_mostly_outside(own) for each in video_streams(self.container)):
+            return "has another video track, of other times, which is not read"
+        if self._has_another_file():
+            return "has another file joined to its end, which is not read"
+        return None
+
+    def _declared_seconds(self) -> float:
+        seconds, stream = (self.container.duration or 0) / av.time_base, self.decoder.stream
+        if self.container.format.name == "avi":  # FFmpeg scales its duration to the bytes it finds.
+            promised = float(stream.frames * stream.time_base)
+            return 0 if stream.frames == UNCOUNTED else max(seconds, promised)
+        return seconds
+
+    def _has_another_file(self) -> bool:
+        """One that begins as this one does, after the last packet and any index."""
+        if not self.last_byte:
+            return False
+        file = self.container.file.file.fileno()  # Its name may be gone by now.
+        rest = os.pread(file, INDEX_BYTES, self.last_byte)
+        return os.pread(file, HEADER_BYTES, 0) in rest[:-SMALLEST_FILE_BYTES]
