@@ -365,3 +365,8 @@ def test_a_running_service_takes_cameras_and_reloads_without_disturbing_others(
         assert health()["steady"]["state"] == health()[name]["state"] == "up"
         assert len(re.findall(r"steady \(.*\) is up", run.log)) == 1
         assert run.stop() == 0 and "Traceback" not in run.log
+
+
+def test_a_deletion_says_why_it_may_have_missed(shared):
+    reply = shared("DELETE", "/api/sightings?camera=nowhere")
+    assert reply.json["deleted"] == 0 and "No camera is named 'nowhere'" in reply.json["doubts"][0]

@@ -114,7 +114,9 @@ class Answer(Struct, kw_only=True):
     """All that a reader should know besides the sightings, as sentences."""
 
 
-class Deleted(Struct):
+class Deleted(Struct, omit_defaults=True):
     deleted: int
     held: int
     """These matched too, and stay."""
+    doubts: list[str] = []
+    """Why the filters may have selected less than was meant."""

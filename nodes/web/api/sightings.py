@@ -4,6 +4,7 @@ from tempfile import TemporaryFile
 from typing import IO, Annotated, Literal
 
 from aiohttp import web
+from msgspec.structs import replace
 from pydantic import Field, StrictBool
 from pydantic.json_schema import SkipJsonSchema
 
@@ -65,7 +66,8 @@ def delete_sightings(service: Service, caller: Caller, query: Filters) -> Delete
     """Delete all that match and are not held. It needs at least one filter."""
     if query.model_fields_set & {"limit", "offset"}:
         raise BadInput("a deletion takes all that match; leave out limit and offset")
-    return service.store.delete(query, caller.name)
+    doubts = service.store.doubts(query)
+    return replace(service.store.delete(query, caller.name), doubts=doubts)
 
 
 @routes.add("DELETE", "/api/sightings/{id}", "admin")
