@@ -58,6 +58,8 @@ def train(
         for clip in labelled.clips:
             if not clip.labels:
                 log.warning("%s has no label, and is left out", clip.video)
+        if unused := sum(map(len, labelled.photos.values())) - len(photos):
+            log.warning("%d pictures have no label picture, and are left out", unused)
         work = out / ".svp-checkpoints" / _fingerprint(base, clips, photos, labels, length)
         is_resumed = any(work.glob("*.pt"))
         # The run that is resumed was allowed to write them, and may have begun to.

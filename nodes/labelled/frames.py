@@ -1,5 +1,6 @@
 """A clip's frames, each with the product's result for it."""
 
+import logging
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,6 +13,8 @@ from nodes.labelled.folders import Clip
 from stream.errors import BadInput
 from stream.recording import read_recording
 from stream.results import Result, from_json
+
+log = logging.getLogger(__name__)
 
 
 def watch(clip: Clip, options: Options) -> Iterator[tuple[Picture, Result]]:
@@ -29,6 +32,10 @@ def watch(clip: Clip, options: Options) -> Iterator[tuple[Picture, Result]]:
             raise BadInput(
                 f"{clip.tracks.path} starts after the {summary.frames} frames of {clip.video}; "
                 "number the frames from 1"
+            )
+        if clip.tracks and (late := (clip.tracks.rows[:, 0] > summary.frames).sum()):
+            log.warning(
+                "%d rows of %s are past the video's end, and left out", late, clip.tracks.path
             )
         with Path(out, "clip/results.jsonl").open("rb") as lines:
             for frame, line in zip(read_recording(clip.video), lines, strict=True):
