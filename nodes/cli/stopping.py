@@ -18,6 +18,8 @@ def enforce_stops() -> None:
     signal.set_wakeup_fd(told)
     os.register_at_fork(after_in_child=lambda: signal.set_wakeup_fd(-1))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As under nohup.
+        signal.signal(signal.SIGHUP, signal.default_int_handler)  # So that drafts are cleared away.
     Thread(target=_cut_off, args=[heard], name="stops", daemon=True).start()
 
 

@@ -2,7 +2,8 @@
 
 import os
 import pwd
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -45,3 +46,9 @@ def read_query(options: Mapping[str, Any], **defaults: Any) -> Query:
         case []:
             raise BadInput("--since is later than --until; swap them, or give each its date")
     raise BadInput(f"--{fault}")
+
+
+def print_bytes(pieces: Iterable[bytes]) -> None:
+    """Under PYTHONUNBUFFERED, `sys.stdout.buffer` would drop what a full disk does not take."""
+    with open(sys.stdout.fileno(), "wb", closefd=False) as output:
+        output.writelines(pieces)

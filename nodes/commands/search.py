@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from nodes.commands.private import private_file
-from nodes.commands.query import open_store, read_query, who
+from nodes.commands.query import open_store, print_bytes, read_query, who
 from nodes.sightings import formats
 from nodes.sightings.query import MAX_LIMIT
 from stream.errors import BadInput
@@ -35,7 +35,7 @@ def search(
         with private_file(sheet, overwrite=overwrite) as file:
             picture.save(file, SHEET_FORMATS[sheet.suffix.lower()], quality=90)
     if json or csv:
-        sys.stdout.buffer.write((formats.csv_file if csv else formats.json_lines)(answer.sightings))
+        print_bytes([(formats.csv_file if csv else formats.json_lines)(answer.sightings)])
     elif answer.sightings:
         sys.stdout.write(formats.table(answer.sightings))
     sys.stdout.flush()

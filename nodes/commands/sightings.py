@@ -8,7 +8,7 @@ from typing import Any
 
 from nodes.commands.consent import ask_to_erase
 from nodes.commands.private import private_file
-from nodes.commands.query import open_store, read_query, who
+from nodes.commands.query import open_store, print_bytes, read_query, who
 from nodes.sightings.notes import counted
 from nodes.sightings.query import Query
 from nodes.sightings.store import Selection, Store
@@ -65,4 +65,4 @@ def delete(state: Path | None, chosen: Selection, *, ask: bool) -> None:
 def audit(state: Path | None) -> None:
     store = open_store(state)
     store.names()  # A wrong folder must not pass for one that nobody has searched.
-    sys.stdout.buffer.writelines(store.audit.lines())
+    print_bytes(store.audit.lines())
