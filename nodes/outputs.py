@@ -1,6 +1,7 @@
 """What a run does with its results besides publishing them."""
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
@@ -15,8 +16,10 @@ if TYPE_CHECKING:
     from nodes.events.hub import Events
     from nodes.sightings.keeper import Keeper
 
+log = logging.getLogger(__name__)
+
 EVENTS_SECONDS, SIGHTINGS_SECONDS = 10, 30
-"""How long a run of files waits for each. It may have no state to keep its events in."""
+"""How long a run of files waits for its next event to be taken, and for its sightings to be stored."""
 
 
 class Outputs:
@@ -33,6 +36,8 @@ class Outputs:
             self.events = hub.Events(config, state, feed)
             self.events.on_arm = site.arm
             self.parts.append(self.events)
+            if config.rules and not (feed or site.options.listen or self.events.delivery.couriers):
+                log.warning("The rules' events go nowhere; add an output, or --publish")
         if site.options.state:
             from nodes.sightings import keeper
 
@@ -62,7 +67,15 @@ class Outputs:
         if self.keeper:
             self.keeper.drain(SIGHTINGS_SECONDS, is_stopped)
         if self.events:
-            self.events.drain(EVENTS_SECONDS, is_stopped)
+            self.events.delivery.drain(EVENTS_SECONDS, is_stopped)
+
+    def losses(self, *, was_stopped: bool) -> Iterator[str]:
+        """Of a run of files, once this is closed."""
+        state = self.site.options.state
+        if self.keeper and not self.keeper.has_stored_all:
+            yield f"some sightings were not stored: {state} is full or busy; run it again"
+        if self.events and self.events.delivery.waiting and not (state or was_stopped):
+            yield "some events were not delivered; check their receiver, or keep them with --state"
 
     def close(self) -> None:
         for part in reversed(self.parts):

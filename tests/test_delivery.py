@@ -21,13 +21,15 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from paho.mqtt.client import topic_matches_sub
 
+from nodes.commands.run import run
 from nodes.config.model import Config
+from nodes.config.options import Options
 from nodes.events import mqtt, outbox, webhook
 from nodes.events.absence import Absence
 from nodes.events.event import Event
 from nodes.events.outbox import Outbox
 from nodes.events.topics import Topics
-from stream.errors import BadInput
+from stream.errors import BadInput, Failure
 from stream.messages import CameraStatus
 from tests import rig
 from tests.events_rig import GATE, IN, OUT, Listener, Mosquitto, Stage, config
@@ -146,7 +148,7 @@ def test_missed_events_outlast_restarts_and_follow_a_corrected_url(stage, keep, 
     assert b"SECRET" not in saved.read_bytes()
     second = stage(rules=ENTER, outputs=hooks(h=wrong.url))
     second.events.configure(config(rules=ENTER, outputs=hooks(h=hook.url)))
-    second.events.drain(60, lambda: False)
+    second.events.delivery.drain(60, lambda: False)
     assert marks(hook.events) == [(each, True) for each in ids]
     second.events.close()
     assert ids[0].encode() not in saved.read_bytes()
@@ -475,12 +477,37 @@ def test_a_file_run_waits_for_a_slow_webhook_until_it_is_stopped(clip, tmp_path,
         json.dumps({"cameras": {"a": camera}, "outputs": outputs})
     )
     command = [rig.SVP, "run", "--config", path, "--duration", "1"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
-        wait_for(lambda: hook.requests and not psutil.Process(run.pid).children(), 90)
-        run.terminate() if is_stopped else hook.free.set()
-        log = run.stderr.read()
-    assert run.returncode == 0 and ("have not reached" in log) == is_stopped
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        wait_for(lambda: hook.requests and not psutil.Process(process.pid).children(), 90)
+        process.terminate() if is_stopped else hook.free.set()
+        log = process.stderr.read()
+    assert process.returncode == 0 and ("have not reached" in log) == is_stopped
     assert " is down" not in log, "it outwaited the webhook's deadline"
+
+
+def test_a_file_run_that_loses_events_fails(clip, tmp_path, keep, monkeypatch):
+    monkeypatch.setattr("nodes.outputs.EVENTS_SECONDS", 0.5)
+    hook = keep(Listener())
+    hook.status = 503
+    camera = {"url": str(clip), "zones": {"all": [(0, 0), (1, 0), (1, 1), (0, 1)]}}
+    outputs = {"webhooks": {"h": {"url": hook.url, "rules_only": False}}}
+    (path := tmp_path / "svp.yaml").write_text(
+        json.dumps({"cameras": {"a": camera}, "outputs": outputs})
+    )
+    options = Options(config=path, duration_seconds=1, stoppable=False)
+    with pytest.raises(Failure, match="some events were not delivered"):
+        run(options)
+
+
+def test_a_drain_outlasts_a_refusal(stage, keep):
+    hook = keep(Listener())
+    hook.status = 503
+    yard = stage(rules=ENTER, outputs=hooks(h=hook.url))
+    ids = visit(yard, 1, 2)
+    wait_for(lambda: len(hook.requests) > 1)
+    hook.status = 200
+    yard.events.delivery.drain(60, lambda: False)
+    assert [each["id"] for each in hook.events] == ids
 
 
 def test_a_service_keeps_a_rule_disarmed_by_mqtt_and_leaves_a_will(clip, broker, tmp_path):

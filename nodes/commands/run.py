@@ -118,10 +118,8 @@ def _run(options: Options, terminal: ExitStack) -> Summary:
     )
     if options.out and (live or summary.frames):
         _write_summary(options.out / "summary.json", summary, live=live)
-    errors = list(cameras.errors)
-    if outputs.keeper and not live and not outputs.keeper.has_stored_all:
-        errors.append(f"some sightings were not stored: {state} is full or busy; run it again")
-    if errors:
+    losses = () if live else outputs.losses(was_stopped=supervisor.stopping.is_set())
+    if errors := [*cameras.errors, *losses]:
         raise Failure("\n".join(errors))
     return summary
 

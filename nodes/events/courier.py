@@ -72,11 +72,6 @@ class Courier(threading.Thread):
         self.dropped = mailbox.dropped
         self.start()
 
-    @property
-    def is_busy(self) -> bool:
-        """It has events left, and is getting them through."""
-        return bool(self.mailbox) and not self.failures
-
     def stop(self) -> None:
         self.stopping.set()
         self.mailbox.wake()

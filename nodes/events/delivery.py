@@ -1,6 +1,7 @@
 """Keeps the receivers that are served in step with the receivers that are configured."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -65,15 +66,23 @@ class Delivery:
         if self.broker:
             self.broker.shown = shown
 
-    def drain(self, timeout_seconds: float, is_stopped: Callable[[], bool] = lambda: False) -> None:
-        deadline = time.monotonic() + timeout_seconds
-        while any(each.is_busy for each in self.couriers.values()):
-            if is_stopped() or time.monotonic() > deadline:
+    @property
+    def waiting(self) -> int:
+        return sum(len(each.mailbox) for each in self.couriers.values())
+
+    def drain(self, patience_seconds: float, is_stopped: Callable[[], bool]) -> None:
+        """Until no event waits, or none has got through for that long."""
+        fewest, deadline = math.inf, 0.0
+        while (waiting := self.waiting) and not is_stopped():
+            if waiting < fewest:
+                fewest, deadline = waiting, time.monotonic() + patience_seconds
+            if time.monotonic() > deadline:
                 return
             time.sleep(0.01)
 
     def close(self) -> None:
-        self.drain(DRAIN_SECONDS)
+        last_call = time.monotonic() + DRAIN_SECONDS
+        self.drain(DRAIN_SECONDS, lambda: time.monotonic() > last_call)
         for courier in self.couriers.values():
             courier.stop()
         deadline = time.monotonic() + GOODBYE_SECONDS

@@ -2,7 +2,6 @@
 
 import logging
 from collections import defaultdict, deque
-from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 
@@ -80,10 +79,6 @@ class Events:
 
     def counts(self) -> dict[str, Counts]:
         return {name: scene.counts() for name, scene in self.scenes.items()}
-
-    def drain(self, timeout_seconds: float, is_stopped: Callable[[], bool]) -> None:
-        """Wait while a receiver that works still has events to get."""
-        self.delivery.drain(timeout_seconds, is_stopped)
 
     def close(self) -> None:
         self.tick()
