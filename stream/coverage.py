@@ -23,20 +23,20 @@ class Span:
         self.start, self.end = math.inf, 0.0
 
     def is_mostly_outside(self, other: Span) -> bool:
-        shared, length = (
-            min(self.end, other.end) - max(self.start, other.start),
-            self.end - self.start,
-        )
-        return length > max(2 * shared, MISSING_SECONDS)
+        shared = min(self.end, other.end) - max(self.start, other.start)
+        return self.end - self.start > max(2 * shared, MISSING_SECONDS)
 
 
 class Coverage:
     def __init__(self, decoder: Decoder) -> None:
         self.decoder, self.container = decoder, decoder.container
         self.spans, self.last_byte = defaultdict[Stream | None, Span](Span), 0
+        self.is_lost_at_join = False
 
     def add(self, packet: Packet) -> None:
         if packet.pos is not None:
+            if packet.is_discard and self._has_header_before(packet.pos):
+                self.is_lost_at_join = True  # FFmpeg drops a fragment whose times begin anew.
             self.last_byte = max(self.last_byte, packet.pos + packet.size)
         if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
             span, unit = self.spans[packet.stream], float(packet.time_base)
@@ -56,7 +56,9 @@ class Coverage:
             return f"breaks off at {end:.1f} s of {declared:.1f} s"
         if any(self.spans[each].is_mostly_outside(own) for each in video_streams(self.container)):
             return "has another video track, of other times, which is not read"
-        if self._has_another_file():
+        if self.is_lost_at_join:
+            return "is several files joined, with a piece at each join which is not read"
+        if self._has_header_before((self.container.size or 0) - SMALLEST_FILE_BYTES):
             return "has another file joined to its end, which is not read"
         return None
 
@@ -67,10 +69,10 @@ class Coverage:
             return 0 if stream.frames == UNCOUNTED else max(seconds, promised)
         return seconds
 
-    def _has_another_file(self) -> bool:
-        """One that begins as this one does, after the last packet and any index."""
-        if not self.last_byte:
+    def _has_header_before(self, byte: int) -> bool:
+        """Whether a file that begins as this one does follows the packets so far, and any index."""
+        if not 0 < self.last_byte < byte:
             return False
         file = self.container.file.file.fileno()  # Its name may be gone by now.
-        rest = os.pread(file, INDEX_BYTES, self.last_byte)
-        return os.pread(file, HEADER_BYTES, 0) in rest[:-SMALLEST_FILE_BYTES]
+        between = os.pread(file, min(byte - self.last_byte, INDEX_BYTES), self.last_byte)
+        return os.pread(file, HEADER_BYTES, 0) in between

@@ -263,6 +263,13 @@ def test_a_file_joined_to_one_that_ends_the_reading_is_not_passed_over(tmp_path,
         list(read_recording(joined(tmp_path / f"both.{suffix}", part, part)))
 
 
+def test_the_fragment_that_a_join_loses_is_not_passed_over(tmp_path):
+    fragments = {"movflags": "frag_keyframe+empty_moov+default_base_moof"}
+    part = rig.write_clip(tmp_path / "a.mp4", rig.demo_pictures(), muxing=fragments)
+    with pytest.raises(Failure, match="at each join"):
+        list(read_recording(joined(tmp_path / "both.mp4", part, part)))
+
+
 def test_a_file_that_is_removed_while_it_is_read_is_read_to_its_end(tmp_path):
     frames = read_recording(path := rig.write_clip(tmp_path / "a.mp4", pictures()))
     next(frames)
