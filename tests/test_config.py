@@ -176,6 +176,7 @@ BOMB = "a: &a [1,1,1,1,1,1,1,1,1]\n" + "".join(
         ('outputs:\n  mqtt: {host: x, prefix: "a\\tb"}', "line 2: .* control character"),
         ("access:\n  hosts: ['svp.test:443']", "line 2: .* or port"),
         ("timezone:\xa0UTC\ncameras:", "no-break spaces"),
+        ("cameras:\n  door:\n    url:\xa0a.mp4", "no-break space after"),
         *((blank, "is empty") for blank in ("", "\n", "\ufeff", "# cameras:\n", "---\n")),
         ("[]", "it must hold keys"),
         ("state: ~nobody-here/state", "line 1: .* nobody's home folder"),

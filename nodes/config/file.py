@@ -17,6 +17,8 @@ class Document:
 
     def __init__(self) -> None:
         self.lines: dict[Key, int] = {}
+        self.glued: set[Key] = set()
+        """Where a no-break space after a colon has made one text of a key and its value."""
 
     def plain(self, node: yaml.Node, key: Key = ()) -> Any:
         self.lines.setdefault(key, node.start_mark.line + 1)
@@ -36,6 +38,8 @@ class Document:
             raise Misplaced(
                 key, "it has no value; put text that starts with !, & or # in single quotes"
             )
+        if is_bare and ":\N{NO-BREAK SPACE}" in node.value:
+            self.glued.add(key)
         return None if is_bare and node.value in ("", "~", "null") else node.value
 
     def _mapping(self, node: yaml.MappingNode, key: Key) -> dict[str, Any]:
@@ -91,5 +95,6 @@ def read_config(path: Path) -> Config:
     except RecursionError:
         raise BadInput(f"{path} is nested more than {MAX_DEPTH} levels deep") from None
     except Misplaced as error:
-        raise BadInput(f"{path}, line {document.line_of(error.key)}: {error}") from None
+        hint = "; replace the no-break space after its colon" * (error.key in document.glued)
+        raise BadInput(f"{path}, line {document.line_of(error.key)}: {error}{hint}") from None
     return config
