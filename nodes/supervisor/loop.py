@@ -88,6 +88,11 @@ class Supervisor:
         finally:
             self._stop()
 
+    @property
+    def _is_stopping(self) -> bool:
+        """Because it was asked to, or because its work is over."""
+        return self.is_ending or self.stopping.is_set()
+
     def _is_over(self, live: bool, duration_seconds: float | None) -> bool:
         if not live:
             return all(slot.done for slot in self.cameras.slots.values())
@@ -116,8 +121,7 @@ class Supervisor:
                 self.cameras.note_status(message)
             case say.Finished():
                 self.adaptation.forget(message.camera)
-                is_stopping = self.is_ending or self.stopping.is_set()
-                self.cameras.note_finished(message, is_stopping=is_stopping)
+                self.cameras.note_finished(message, is_stopping=self._is_stopping)
                 self.is_due = True
             case say.Absent(camera):
                 self.cameras.note_absent(camera, self.crew.workers)
@@ -161,7 +165,7 @@ class Supervisor:
                 observer.tick()
 
     def _reconcile(self) -> None:
-        if self.is_ending or self.stopping.is_set():
+        if self._is_stopping:
             return
         self.inbox.mend()
         adapting = self.cameras.adapting
