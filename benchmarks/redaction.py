@@ -33,16 +33,6 @@ def shipped_models():
     return Models.of(open_backend("openvino", weights, cache=cache_folder()), weights)
 
 
-def order_for(redact):
-    return StartCamera(
-        camera="c",
-        source=parse_source("c"),
-        detector_pixels=DEFAULT_PIXELS,
-        threshold=DEFAULT_THRESHOLD,
-        redact=redact,
-    )
-
-
 def within(box, shares):
     """The corners of a part of one of gt.txt's boxes."""
     return np.tile(box[:2], 2) + np.tile(box[2:], 2) * shares
@@ -51,7 +41,14 @@ def within(box, shares):
 def measure(clip, models):
     rows = np.loadtxt(clip / "gt.txt", delimiter=",")
     rows = rows[(rows[:, 6] != 0) & (rows[:, 8] >= 0.5 if rows.shape[1] == 9 else True)]
-    pipeline, scene = Pipeline(models), Scene(order_for("people"), models)
+    order = StartCamera(
+        camera="c",
+        source=parse_source("c"),
+        detector_pixels=DEFAULT_PIXELS,
+        threshold=DEFAULT_THRESHOLD,
+        redact="people",
+    )
+    pipeline, scene = Pipeline(models), Scene(order, models)
     tallies = {target: (Redactor(target), [], []) for target in WITHIN_BOX}
     for frame in read_recording(clip / "video.mp4"):
         parsed = pipeline.one(scene, frame)

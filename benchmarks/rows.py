@@ -22,15 +22,12 @@ from benchmarks.peer import Peer, track_ms_per_frame
 from engines.backends import open_backend
 from engines.weights import Weights
 from nodes.commands.bench import decoding
-from nodes.detect import DEFAULT_PIXELS, DEFAULT_THRESHOLD
 from nodes.machine import cache_folder, cores
 from nodes.svp import Svp
 from nodes.worker.models import Models
 from nodes.worker.pipeline import Pipeline
 from nodes.worker.scene import Scene
-from stream.messages import StartCamera
 from stream.recording import read_recording
-from stream.source import parse_source
 from stream.video import VideoWriter
 from tests import rig
 
@@ -216,11 +213,9 @@ def cache(bench):
     """On one core, a frame at a time."""
     backend = open_backend("openvino", Weights(), cache=cache_folder())
     models, clip = Models.of(backend, Weights()), bench.footage.clip("pets09")
-    settings = {"detector_pixels": DEFAULT_PIXELS, "threshold": DEFAULT_THRESHOLD}
-    order = StartCamera(camera="c", source=parse_source(str(clip)), **settings)
 
     def core_ms(svp, frames):
-        pipeline, scene, began = Pipeline(models), Scene(order, models), time.thread_time()
+        pipeline, scene, began = Pipeline(models), Scene(rig.order(), models), time.thread_time()
         pipeline.svp = svp(backend)
         for frame in itertools.islice(read_recording(clip), frames):
             assert pipeline.one(scene, frame).line

@@ -12,14 +12,14 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from msgspec.structs import replace
 
-from benchmarks.redaction import order_for, shipped_models, within
+from benchmarks.redaction import shipped_models, within
 from engines.geometry import areas
 from nodes.worker.pipeline import Pipeline
 from nodes.worker.scene import Scene
 from nodes.worker.views import Views
 from stream.recording import read_recording
+from tests import rig
 
 HEAD = (0.3, 0.02, 0.7, 1 / 7)
 PEOPLE = (1, 2, 7)
@@ -28,9 +28,8 @@ PEOPLE = (1, 2, 7)
 
 def thumbnail_pairs(clip, models):
     """A frame's number, a region of it, and that region's clear and blurred thumbnails."""
-    order, pipeline = order_for("none"), Pipeline(models)
-    scene = Scene(order, models)
-    views = [Views(replace(order, thumbnails=way), models.backend) for way in ("clear", "blurred")]
+    pipeline, scene = Pipeline(models), Scene(rig.order(), models)
+    views = [Views(rig.order(thumbnails=way), models.backend) for way in ("clear", "blurred")]
     for frame in read_recording(clip / "video.mp4"):
         parsed = pipeline.one(scene, frame)
         regions = {each.crop.person.track: each.crop.region for each in parsed.parses}
