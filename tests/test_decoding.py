@@ -249,9 +249,8 @@ def test_a_change_of_service_in_a_file_is_not_passed_over_and_one_of_stream_is_r
     service = rig.write_clip(tmp_path / "c.ts", small, muxing=rig.ANOTHER_SERVICE)
     renamed = rig.write_clip(tmp_path / "d.ts", small, muxing={"mpegts_service_id": "7"})
     for second in (stream, renamed):
-        assert len(list(read_recording(joined(tmp_path / "a+.ts", first, second)))) == 2 * len(
-            small
-        )
+        frames = list(read_recording(joined(tmp_path / "a+.ts", first, second)))
+        assert len(frames) == 2 * len(small)
     with pytest.raises(Failure, match="another MPEG-TS service"):
         list(read_recording(joined(tmp_path / "ac.ts", first, service)))
 

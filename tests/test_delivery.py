@@ -446,14 +446,20 @@ def test_any_name_is_one_level_of_a_topic_and_its_own(name, other):
     assert (topic == topics.switch(other)) == (name == other)
 
 
-def test_a_file_run_sends_the_same_events_to_the_feed_and_a_webhook(clip, tmp_path, keep):
-    hook, feed = keep(Listener()), f"tcp://127.0.0.1:{rig.free_port()}"
+def file_run_config(folder, clip, hook):
+    """Everyone in the clip enters a zone, and the webhook gets every event."""
     everywhere = [(0, 0), (1, 0), (1, 1), (0, 1)]
     camera = {"url": str(clip), "start": "2026-03-02T13:00:00+01:00", "zones": {"all": everywhere}}
     outputs = {"webhooks": {"h": {"url": hook.url, "rules_only": False}}}
-    (path := tmp_path / "svp.yaml").write_text(
+    (path := folder / "svp.yaml").write_text(
         json.dumps({"cameras": {"a/b": camera}, "outputs": outputs})
     )
+    return path
+
+
+def test_a_file_run_sends_the_same_events_to_the_feed_and_a_webhook(clip, tmp_path, keep):
+    hook, feed = keep(Listener()), f"tcp://127.0.0.1:{rig.free_port()}"
+    path = file_run_config(tmp_path, clip, hook)
     with zmq.Context() as context, context.socket(zmq.SUB) as subscriber:
         subscriber.rcvtimeo = 30_000
         subscriber.subscribe("events/a%2Fb/")
@@ -471,11 +477,7 @@ def test_a_file_run_sends_the_same_events_to_the_feed_and_a_webhook(clip, tmp_pa
 def test_a_file_run_waits_for_a_slow_webhook_until_it_is_stopped(clip, tmp_path, keep, is_stopped):
     hook = keep(Listener())
     hook.free.clear()
-    camera = {"url": str(clip), "zones": {"all": [(0, 0), (1, 0), (1, 1), (0, 1)]}}
-    outputs = {"webhooks": {"h": {"url": hook.url, "rules_only": False}}}
-    (path := tmp_path / "svp.yaml").write_text(
-        json.dumps({"cameras": {"a": camera}, "outputs": outputs})
-    )
+    path = file_run_config(tmp_path, clip, hook)
     command = [rig.SVP, "run", "--config", path, "--duration", "1"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         wait_for(lambda: hook.requests and not psutil.Process(process.pid).children(), 90)
@@ -489,11 +491,7 @@ def test_a_file_run_that_loses_events_fails(clip, tmp_path, keep, monkeypatch):
     monkeypatch.setattr("nodes.outputs.EVENTS_SECONDS", 0.5)
     hook = keep(Listener())
     hook.status = 503
-    camera = {"url": str(clip), "zones": {"all": [(0, 0), (1, 0), (1, 1), (0, 1)]}}
-    outputs = {"webhooks": {"h": {"url": hook.url, "rules_only": False}}}
-    (path := tmp_path / "svp.yaml").write_text(
-        json.dumps({"cameras": {"a": camera}, "outputs": outputs})
-    )
+    path = file_run_config(tmp_path, clip, hook)
     options = Options(config=path, duration_seconds=1, stoppable=False)
     with pytest.raises(Failure, match="some events were not delivered"):
         run(options)
