@@ -17,12 +17,12 @@ from engines.backends.host import OnHost
 from engines.errors import Unusable
 from engines.weights import Weights
 from nodes import machine
-from nodes.commands.run import _launch, _open_machines
 from nodes.config.model import Config
 from nodes.config.options import Options
 from nodes.site import Site
 from nodes.supervisor import gpus
 from nodes.supervisor.crew import Crew
+from nodes.supervisor.launch import launch_for, open_machines
 from nodes.supervisor.local import ThisMachine
 from nodes.worker.nvdec import checked_gpu
 from stream.errors import BadInput
@@ -101,7 +101,7 @@ def crew(monkeypatch, tmp_path):
     monkeypatch.setattr(gpus, "Subprocess", lambda _role, launch, *rest: (launch.device, *rest[2:]))
 
     def crew(count, device, cameras):
-        launch = _launch(Options(), Config(), tmp_path)
+        launch = launch_for(Options(), Config(), tmp_path, {})
         made = Crew(gpus.Gpus(launch, count, device, cameras.__len__), Metrics())
         made.fill(adapt=True)
         return made
@@ -166,10 +166,10 @@ def test_a_build_that_hangs_is_given_up(tmp_path, monkeypatch):
 
 def test_the_workers_are_laid_out_for_the_back_end_that_auto_took(choose, tmp_path):
     site = Site(options := Options(), config := Config(), tmp_path)
-    launch = replace(_launch(options, config, tmp_path), cache=str(tmp_path))
+    launch = replace(launch_for(options, config, tmp_path, {}), cache=str(tmp_path))
     for verdicts, layout, name in [({"cuda": 1}, gpus.Gpus, "cuda"), ({}, ThisMachine, "openvino")]:
         choose("auto", **verdicts)
-        machines = _open_machines(ExitStack(), site, launch, "")
+        machines = open_machines(ExitStack(), site, launch, "")
         assert (type(machines), machines.launch.backend) == (layout, name)
 
 

@@ -15,10 +15,10 @@ import psutil
 import pytest
 from msgspec.structs import replace
 
-from nodes.commands.run import _launch
 from nodes.config.options import Options
 from nodes.supervisor.cameras import Cameras
 from nodes.supervisor.children import Child
+from nodes.supervisor.launch import launch_for
 from nodes.supervisor.local import ThisMachine
 from nodes.supervisor.loop import STUCK_SECONDS, Supervisor
 from nodes.supervisor.numbering import Numbering
@@ -45,7 +45,7 @@ def supervisor(tmp_path):
     config, cameras = options.read(), Cameras(options, {}, tmp_path, "base", Metrics())
     cameras.want(config.cameras)
     with tempfile.TemporaryDirectory() as private:
-        machine = ThisMachine(_launch(options, config, Path(private)), [1])
+        machine = ThisMachine(launch_for(options, config, Path(private), {}), [1])
         supervisor = Supervisor(machine, cameras, None)
         supervisor.crew.workers[0].process.process.send_signal(signal.SIGSTOP)
         supervisor._handle(Heartbeat("worker-0"))

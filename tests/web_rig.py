@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-from nodes.commands.run import _launch
 from nodes.config.options import Options
 from nodes.outputs import Outputs
 from nodes.site import Site
 from nodes.supervisor.cameras import Cameras
+from nodes.supervisor.launch import launch_for
 from nodes.supervisor.local import ThisMachine
 from nodes.supervisor.loop import Supervisor
 from nodes.web.server import Server
@@ -66,7 +66,7 @@ class Web(ExitStack):
         cameras.want(self.site.config.cameras)
         private = Path(self.enter_context(tempfile.TemporaryDirectory()))
         self.supervisor = Supervisor(
-            ThisMachine(_launch(options, self.site.file, private), []), cameras, None
+            ThisMachine(launch_for(options, self.site.file, private, {}), []), cameras, None
         )
         outputs.attach(self.supervisor)
         server.start(self.site, self.supervisor, outputs.events)

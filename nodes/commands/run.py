@@ -1,6 +1,5 @@
 """`svp run`: check everything that can be checked, start the parts, and see them stopped."""
 
-import logging
 import re
 import signal
 import tempfile
@@ -12,18 +11,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
-import zmq
-from msgspec.structs import replace
 
-from engines.backends.gpu import driver
-from engines.backends.gpu.choice import choose
-from engines.weights import SHIPPED, Weights
+from engines.weights import Weights
 from nodes import machine
-from nodes.cluster.join import check_cluster, joined
+from nodes.cluster.join import check_cluster
 from nodes.config.exposure import check_listen, check_publish
 from nodes.config.model import Config
 from nodes.config.options import Options
-from nodes.detect import input_pixels
 from nodes.logs import counting_failed_writes, failed_writes, logging_aside
 from nodes.out import OUTPUTS, keep_inputs, prepare
 from nodes.outputs import Outputs
@@ -32,35 +26,18 @@ from nodes.state.folder import locked, write_whole
 from nodes.state.segments import SEGMENT_NAME
 from nodes.supervisor.cameras import Cameras
 from nodes.supervisor.display import Display
-from nodes.supervisor.gpus import Gpus, check_device
-from nodes.supervisor.local import ThisMachine
+from nodes.supervisor.launch import launch_for, open_machines
 from nodes.supervisor.loop import Supervisor
-from nodes.supervisor.machines import Machines
 from nodes.supervisor.summary import Summary
 from nodes.systemd import Notifier
 from stream.bus import CurveKeys, Feed
 from stream.errors import BadInput, Failure, cause_of
-from stream.messages import FileView, Launch, Message
 from stream.metrics import Metrics
 from stream.names import escaped
 from stream.recording import Probe, probe
-from stream.results import Result
 
 if TYPE_CHECKING:
     from nodes.web.server import Server
-
-log = logging.getLogger(__name__)
-
-
-class Showing:
-    def __init__(self, display: Display, cameras: Cameras) -> None:
-        self.display, self.cameras = display, cameras
-
-    def observe(self, news: Result | Message) -> None:
-        pass
-
-    def tick(self) -> None:
-        self.display.show(self.cameras.slots.values())
 
 
 def run(options: Options) -> Summary:
@@ -85,8 +62,7 @@ def _run(options: Options, terminal: ExitStack) -> Summary:
         feed = _open_feed(stack, options, file)
         state = stack.enter_context(locked(options.state or private / "state"))
         site = Site(options, file, state)
-        launch = replace(_launch(options, file, private), first_file=_first_file(file, probes))
-        machines = _open_machines(stack, site, launch, digest)
+        machines = open_machines(stack, site, launch_for(options, file, private, probes), digest)
         if options.out:
             _prepare_out(options.out, file, overwrite=options.overwrite)
         metrics = Metrics()
@@ -99,27 +75,30 @@ def _run(options: Options, terminal: ExitStack) -> Summary:
         outputs.attach(supervisor)
         if server:
             server.start(site, supervisor, outputs.events)
-        display = terminal.enter_context(closing(Display(probes)))
-        supervisor.observers.append(Showing(display, cameras))
+        supervisor.observers.append(terminal.enter_context(closing(Display(cameras))))
         supervisor.observers.append(stack.enter_context(closing(Notifier(supervisor, site))))
         if options.stoppable:
             _on_signals(stack, supervisor.stopping.set, site.reload_soon if live else None)
         supervisor.run(live=live, duration_seconds=options.duration_seconds)
         if not live:
             outputs.drain(supervisor.stopping.is_set)
+    return _conclude(supervisor, outputs, options.out, live=live)
 
+
+def _conclude(supervisor: Supervisor, outputs: Outputs, out: Path | None, *, live: bool) -> Summary:
+    """Once all has closed. The summary is written even if the run then fails."""
     summary = supervisor.tally.summary(
         live=live,
         cpu_seconds=supervisor.cpu_seconds,
         backend=supervisor.crew.backend,
         precision=supervisor.crew.precision,
         threads=sum(worker.threads for worker in supervisor.crew.workers),
-        weights=digest,
+        weights=supervisor.cameras.digest,
     )
-    if options.out and (live or summary.frames):
-        _write_summary(options.out / "summary.json", summary, live=live)
+    if out and (live or summary.frames):
+        _write_summary(out / "summary.json", summary, live=live)
     losses = () if live else outputs.losses(was_stopped=supervisor.stopping.is_set())
-    if errors := [*cameras.errors, *losses]:
+    if errors := [*supervisor.cameras.errors, *losses]:
         raise Failure("\n".join(errors))
     return summary
 
@@ -145,14 +124,6 @@ def _probe_files(config: Config) -> dict[str, Probe]:
     return {name: found[name] for name in config.files}
 
 
-def _first_file(config: Config, probes: dict[str, Probe]) -> FileView | None:
-    views = (
-        FileView(found.height, found.width, input_pixels(config.cameras[name].detector_size))
-        for name, found in probes.items()
-    )
-    return next(views, None)
-
-
 def _open_server(stack: ExitStack, options: Options, config: Config) -> Server | None:
     if not options.listen:
         return None
@@ -165,25 +136,6 @@ def _open_feed(stack: ExitStack, options: Options, config: Config) -> Feed | Non
     curve = config.access.curve
     keys = CurveKeys(curve.secret_key.get_secret_value(), curve.clients) if curve else None
     return stack.enter_context(closing(Feed(options.publish, keys))) if options.publish else None
-
-
-def _open_machines(stack: ExitStack, site: Site, launch: Launch, digest: str) -> Machines:
-    options, config = site.options, site.file
-    files, device = None if config.is_live else len(config.cameras), config.adaptation.device
-    if options.cluster:
-        if device not in (None, "cpu"):
-            log.warning("On a cluster AdaptNet uses the CPU, whatever adaptation.device says")
-        return stack.enter_context(joined(options, launch, digest, files))
-    # Chosen here, since a GPU's workers are laid out otherwise, and none then repeats a refused trial.
-    build = choose(options.backend, Weights(Path(launch.weights)), Path(launch.cache))
-    check_device(device, gpus := len(driver.gpus()) if build else 0)
-    if build:
-        return Gpus(
-            replace(launch, backend=build.name), gpus, device, lambda: len(site.config.cameras)
-        )
-    if launch.backend == "auto":
-        launch = replace(launch, backend="openvino")
-    return ThisMachine(launch, machine.worker_threads(files))
 
 
 def _on_signals(
@@ -216,28 +168,3 @@ def _write_summary(path: Path, summary: Summary, *, live: bool) -> None:
         if not live:
             raise Failure(problem) from error
         failed_writes.error("%s", problem)
-
-
-def _launch(options: Options, config: Config, private: Path) -> Launch:
-    if len(bytes(private / "worker-1000")) > zmq.IPC_PATH_MAX_LEN:
-        raise BadInput(
-            f"{private.parent} is too long a path for sockets; set TMPDIR to a shorter one"
-        )
-    return Launch(
-        name="",
-        uplink=f"ipc://{private}/up",
-        downlink=f"ipc://{private}/",
-        threads=1,
-        backend=options.backend,
-        weights=str(options.weights or SHIPPED),
-        cache=str(machine.cache_folder()),
-        detector=options.detector,
-        fusion=options.fusion,
-        out=str(options.out) if options.out else None,
-        labels=options.labels,
-        video=options.video,
-        overwrite=options.overwrite,
-        live=config.is_live,
-        teacher=config.adaptation.teacher and not options.detector,
-        cpu_share=config.adaptation.cpu_share,
-    )

@@ -2,15 +2,15 @@
 
 import logging
 import time
-from collections.abc import Iterable
 
 from rich.console import Console, Group
 from rich.live import Live
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.text import Text
 
-from nodes.supervisor.cameras import Slot
-from stream.recording import Probe
+from nodes.supervisor.cameras import Cameras, Slot
+from stream.messages import Message
+from stream.results import Result
 
 log = logging.getLogger(__name__)
 
@@ -31,14 +31,15 @@ def status_line(slot: Slot) -> str:
 
 
 class Display:
-    def __init__(self, probes: dict[str, Probe]) -> None:
-        self.console = Console(stderr=True)
+    def __init__(self, cameras: Cameras) -> None:
+        self.cameras, self.console = cameras, Console(stderr=True)
         name = TextColumn("{task.description}", markup=False)
         self.progress = Progress(
             name, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), console=self.console
         )
         self.bars = {
-            name: self.progress.add_task(name, total=probe.frames) for name, probe in probes.items()
+            name: self.progress.add_task(name, total=probe.frames)
+            for name, probe in cameras.probes.items()
         }
         self.shown = Group()
         # Its own thread draws it, since a terminal that is paused holds up whoever writes to it.
@@ -52,9 +53,12 @@ class Display:
         if self.console.is_terminal:
             self.live.start()
 
-    def show(self, slots: Iterable[Slot]) -> None:
+    def observe(self, news: Result | Message) -> None:
+        pass
+
+    def tick(self) -> None:
         lines = []
-        for slot in slots:
+        for slot in self.cameras.slots.values():
             if slot.name in self.bars:
                 self.progress.update(self.bars[slot.name], completed=slot.frames)
             else:
