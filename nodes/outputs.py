@@ -33,8 +33,7 @@ class Outputs:
         if config.is_live or any(each.zones or each.lines for each in config.cameras.values()):
             from nodes.events import hub
 
-            self.events = hub.Events(config, state, feed)
-            self.events.on_arm = site.arm
+            self.events = hub.Events(config, state, feed, site.arm)
             self.parts.append(self.events)
             if config.rules and not (feed or site.options.listen or self.events.delivery.couriers):
                 log.warning("The rules' events go nowhere; add an output, or --publish")

@@ -38,9 +38,9 @@ def person(track, x, y, top=None, *, width=1000):
 
 class Stage:
     def __init__(self, state, start=MONDAY_NOON, width=1000, **settings):
-        self.width = width
+        self.width, self.orders = width, []
         self.camera, self.start = settings.get("camera", "yard"), start
-        self.events = Events(config(**settings), state, None)
+        self.events = Events(config(**settings), state, None, self.orders.append)
         self.frame, self.seconds, self.origin, self.read = 0, 0.0, 0.0, set()
 
     def show(self, seconds, people=None, fps=10):

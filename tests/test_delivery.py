@@ -249,8 +249,7 @@ def test_home_assistant_finds_counts_events_and_a_switch_whatever_the_names(stag
     settings = {"camera": NASTY, "lines": {"gate": GATE}, "outputs": {"mqtt": broker.settings}}
     with broker.watched() as watcher:
         watcher.publish(Topics("svp").switch(NASTY), "ON", 1, retain=True).wait_for_publish()
-        yard, orders = stage(**settings, rules={NASTY: {"event": "enter"}}), []
-        yard.events.on_arm = orders.append
+        yard = stage(**settings, rules={NASTY: {"event": "enter"}})
         wait_for(lambda: watcher.held.get("svp/status") == "online")
         found = entities(watcher)
 
@@ -272,7 +271,7 @@ def test_home_assistant_finds_counts_events_and_a_switch_whatever_the_names(stag
 
         for payload in ("maybe", "OFF"):
             watcher.publish(found[f"{NASTY} armed"]["command_topic"], payload)
-        assert wait_for(lambda: orders) == [{NASTY: False}]
+        assert wait_for(lambda: yard.orders) == [{NASTY: False}]
         yard.events.configure(config(**settings, rules={NASTY: {"event": "enter", "armed": False}}))
         yard.events.observe(CameraStatus(camera=NASTY, up=False))
         yard.events.tick()
@@ -462,7 +461,7 @@ def file_run_config(folder, clip, hook):
 
 def test_a_feed_with_nothing_to_publish_still_attends_to_its_subscribers(tmp_path, keep):
     feed = keep(Feed(endpoint := f"tcp://127.0.0.1:{rig.free_port()}"))
-    events = keep(Events(config(), tmp_path, feed))
+    events = keep(Events(config(), tmp_path, feed, print))
     (chores := select.poll()).register(feed.socket.FD, select.POLLIN)
     events.tick()
     with zmq.Context() as context, context.socket(zmq.SUB) as subscriber:

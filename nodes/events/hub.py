@@ -24,15 +24,14 @@ RECENT_EVENTS = 500
 class Events:
     """An observer. All its methods belong on the supervisor's thread."""
 
-    def __init__(self, config: Config, state: Path, feed: Feed | None) -> None:
+    def __init__(self, config: Config, state: Path, feed: Feed | None, on_arm: Arm) -> None:
+        """`on_arm` is called from another thread, and perhaps before this returns."""
         self.feed = feed
-        self.on_arm: Arm = lambda orders: None
-        """Called from another thread, when MQTT asks for a rule to be armed or disarmed."""
         self.scenes: dict[str, Scene] = {}
         self.latest: deque[Event] = deque(maxlen=RECENT_EVENTS)
         self.cooldowns = Stored(state / "cooldowns.json", dict[str, datetime], {})
         """When each rule that has one last went off."""
-        self.delivery = Delivery(state, lambda orders: self.on_arm(orders))
+        self.delivery = Delivery(state, on_arm)
         self.config = config
         self.configure(config)
         for name in filter(self._cools_in_real_time, self.cooldowns.value):
