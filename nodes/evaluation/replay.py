@@ -10,15 +10,12 @@ from engines.backends import open_backend
 from engines.variants import Evidence, Pieces, Seen
 from engines.weights import Weights
 from nodes import machine
-from nodes.detect import DEFAULT_PIXELS, DEFAULT_THRESHOLD
 from nodes.svp import RANGES, Parse
 from nodes.worker.models import Models
 from nodes.worker.pipeline import Pipeline
-from nodes.worker.scene import Scene
+from nodes.worker.scene import PLAIN_ORDER, Scene
 from stream.frames import Frame
-from stream.messages import StartCamera
 from stream.recording import read_recording
-from stream.source import parse_source
 
 
 @dataclass(frozen=True)
@@ -33,13 +30,8 @@ class Replayed:
 
 def replay(video: Path, weights: Weights, pieces: Pieces) -> Iterator[tuple[Frame, list[Replayed]]]:
     models = Models.of(open_backend("auto", weights, cache=machine.cache_folder()), weights)
-    order = StartCamera(
-        camera="replay",
-        source=parse_source(str(video)),
-        detector_pixels=DEFAULT_PIXELS,
-        threshold=DEFAULT_THRESHOLD,
-    )
-    pipeline, scene, caches = Pipeline(models), Scene(order, models), dict[int, deque[Seen]]()
+    pipeline, scene = Pipeline(models), Scene(PLAIN_ORDER, models)
+    caches: dict[int, deque[Seen]] = {}
     for frame in read_recording(video):
         parsed, people = pipeline.one(scene, frame), []
         caches = {t: caches.get(t, deque(maxlen=RANGES.long)) for t in scene.windows.histories}

@@ -13,20 +13,10 @@ from engines.backends.eager import Eager
 from engines.networks import trained
 from engines.networks.parser import Parser
 from engines.weights import Weights, flat
-from nodes.detect import DEFAULT_PIXELS, DEFAULT_THRESHOLD
 from nodes.worker.models import Models
 from nodes.worker.pipeline import Pipeline
-from nodes.worker.scene import Scene
+from nodes.worker.scene import PLAIN_ORDER, Scene
 from stream.frames import Frame
-from stream.messages import StartCamera
-from stream.source import Source
-
-ORDER = StartCamera(
-    camera="recording",
-    source=Source("file", "", ""),
-    detector_pixels=DEFAULT_PIXELS,
-    threshold=DEFAULT_THRESHOLD,
-)
 
 
 class People:
@@ -46,7 +36,7 @@ class People:
         self.tuned = self.parser.head if compiled else self.parser
 
     def segment(self) -> Iterator[Segmented]:
-        pipeline, scene = Pipeline(self.models), Scene(ORDER, self.models)
+        pipeline, scene = Pipeline(self.models), Scene(PLAIN_ORDER, self.models)
         for frame in self.video():
             scene.use_heads({"parser": flat([each.numpy() for each in self.parser.head.weights()])})
             parses = pipeline.one(scene, frame).parses

@@ -10,7 +10,7 @@ from engines.arrays import Array, Picture, Raster, Resident, Size
 from nodes.background import Background, Still
 from nodes.cadence import Cadence, Plan
 from nodes.colouring import Colouring
-from nodes.detect import NOBODY, WEAK_SCORE, Detections
+from nodes.detect import DEFAULT_PIXELS, DEFAULT_THRESHOLD, NOBODY, WEAK_SCORE, Detections
 from nodes.places import contains, feet
 from nodes.svp import Crop, Subject, Windows
 from nodes.track import Tracked, Tracker, boxes_of
@@ -18,6 +18,15 @@ from nodes.worker.models import Models
 from nodes.worker.raster import raster_of
 from stream.frames import Frame
 from stream.messages import StartCamera
+from stream.source import Source
+
+PLAIN_ORDER = StartCamera(
+    camera="recording",
+    source=Source("file", "", ""),
+    detector_pixels=DEFAULT_PIXELS,
+    threshold=DEFAULT_THRESHOLD,
+)
+"""The defaults of `svp run`, for a caller that brings the frames itself."""
 
 
 class Shot(NamedTuple):
