@@ -81,16 +81,17 @@ def starts_as_yolo(path: Path) -> bool:
     return not start.strip() or bool(YOLO_ROW.match(start))
 
 
-def has_other_classes(path: Path) -> bool:
-    return bool(_rows(path, "0 cx cy w h")[:, 0].any())
-
-
-def read_yolo(path: Path, size: Size) -> TrueBoxes:
+def yolo_rows(path: Path) -> Floats:
+    """Each with its class first. People are class 0."""
     rows = _rows(path, "0 cx cy w h")
     if rows.shape[1] not in YOLO_COLUMNS:
         raise BadInput(f"{path} has outlines or turned boxes; export it as rows of 0 cx cy w h")
-    people = rows[rows[:, 0] == 0, 1:5]
-    if (people > 1.5).any():
+    if (rows[rows[:, 0] == 0, 1:5] > 1.5).any():
         raise BadInput(f"{path} has boxes in pixels; give them as shares of the picture, 0 to 1")
-    count = len(people)
-    return TrueBoxes(to_corners(people) * size.limits, np.arange(count), np.ones(count, bool))
+    return rows
+
+
+def read_yolo(path: Path, size: Size) -> TrueBoxes:
+    rows = yolo_rows(path)
+    boxes = to_corners(rows[rows[:, 0] == 0, 1:5]) * size.limits
+    return TrueBoxes(boxes, np.arange(len(boxes)), np.ones(len(boxes), bool))

@@ -12,7 +12,7 @@ import numpy as np
 from engines.arrays import Size
 from engines.training.allowed import ANYTHING, BACKGROUND
 from nodes.batches import grouped
-from nodes.labelled.boxes import Tracks, has_other_classes, read_yolo, starts_as_yolo
+from nodes.labelled.boxes import Tracks, starts_as_yolo, yolo_rows
 from nodes.labelled.label import Label
 from nodes.labelled.layout import (
     FRAME_NAME,
@@ -42,6 +42,7 @@ class Finder:
         for path in {path.absolute(): path for path in files}.values():
             self.files[kind_of(path)].append(path)
         self.unread = {*self.files[None], *self.files["zip"], *self.files["text"]}
+        self.with_other_classes: list[Path] = []
         self.clips = [Clip(video) for video in self.files["video"]]
         self.photos: dict[str, list[Photo]] = defaultdict(list)
         for picture in self.files["picture"]:
@@ -59,15 +60,14 @@ class Finder:
         if self.problems:
             raise BadInput("\n".join(self.problems))
         flows, sets = [path.parent for path in self.files["flow"]], self._sets()
-        photos = list(chain(*sets.values()))
-        used = {photo.picture for photo in photos}
+        used = {photo.picture for photo in chain(*sets.values())}
         _warn(
             "Pictures that have no PNG label or boxes are left out",
             [p for p in self.files["picture"] if p not in used and p.parent not in flows],
         )
         _warn(
             "Only class 0 is taken for people, and some files of boxes have other classes",
-            [p.boxes for p in photos if p.boxes and has_other_classes(p.boxes)],
+            self.with_other_classes,
         )
         _warn(
             "Files of boxes are left out where their picture is missing or has other labels",
@@ -163,9 +163,20 @@ class Finder:
     def _check_set(self, photos: list[Photo]) -> None:
         """A set of empty scenes is fine, unless its people were painted as not labelled."""
         shown: dict[int, Label] = {}
-        self._each(partial(_check_photo, shown), photos)
+        self._each(partial(self._check_photo, shown), photos)
         if shown.keys() - {BACKGROUND} == {ANYTHING} and not self.problems:
             raise _nobody(shown[ANYTHING], set_name(photos[0].picture.parent))
+
+    def _check_photo(self, shown: dict[int, Label], photo: Photo) -> None:
+        """Adds the label's sets of classes to `shown`, and drops a label that nobody has drawn on."""
+        size = Size(*read_picture(photo.picture).shape[:2])
+        if photo.boxes and yolo_rows(photo.boxes)[:, 0].any():
+            self.with_other_classes.append(photo.boxes)
+        if photo.label:
+            classes = np.unique_values(photo.label.read(size)).tolist()
+            shown |= dict.fromkeys(classes, photo.label)
+            if classes == [BACKGROUND] and _is_cvats(photo.label) and not _is_pascals(photo.label):
+                photo.label = None
 
 
 def _is_beside_pictures(text: Path) -> bool:
@@ -177,18 +188,6 @@ def _nobody(label: Label, owner: Path | str) -> BadInput:
         f"{label.path} and any other labels of {owner} show nobody; "
         "white means not labelled, so add --silhouettes for black and white masks"
     )
-
-
-def _check_photo(shown: dict[int, Label], photo: Photo) -> None:
-    """Adds the label's sets of classes to `shown`, and drops a label that nobody has drawn on."""
-    size = Size(*read_picture(photo.picture).shape[:2])
-    if photo.boxes:
-        read_yolo(photo.boxes, size)
-    if photo.label:
-        classes = np.unique_values(photo.label.read(size)).tolist()
-        shown |= dict.fromkeys(classes, photo.label)
-        if classes == [BACKGROUND] and _is_cvats(photo.label) and not _is_pascals(photo.label):
-            photo.label = None
 
 
 def _is_cvats(label: Label) -> bool:
