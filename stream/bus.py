@@ -1,7 +1,9 @@
 """ZeroMQ: the private links between our processes, and the public feed."""
 
+import logging
 import os
 import threading
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -10,9 +12,12 @@ from typing import Literal
 
 import zmq
 
+from stream.clock import RateLimit
 from stream.errors import BadInput, Failure
 from stream.messages import Message, decode, encode
 from stream.names import escaped
+
+log = logging.getLogger(__name__)
 
 QUEUE_MESSAGES = 256
 
@@ -87,10 +92,17 @@ class Outbox:
 class CurveKeys:
     secret: str = field(repr=False)
     clients: list[str]
+    warnings: RateLimit = field(default_factory=lambda: RateLimit(1 / 60))
+    """Anyone who has the feed's public key can be refused at will, and must not fill the log."""
 
     def callback(self, _domain: str, client: bytes) -> bool:
         """What the ZAP authenticator asks. Without one, CURVE would admit any client."""
-        return client.decode() in self.clients
+        is_listed = (key := client.decode()) in self.clients
+        if not is_listed and self.warnings.admits(time.monotonic()):
+            log.warning(
+                "The feed refused a subscriber; its key %r is not in access.curve.clients", key
+            )
+        return is_listed
 
 
 class Feed:

@@ -231,7 +231,7 @@ def test_a_reload_cannot_open_a_public_port(tmp_path, monkeypatch):
     assert site.config.access.tokens == [("admin", TOKENS["admin"])]
 
 
-def test_curve_admits_only_listed_subscribers():
+def test_curve_admits_only_listed_subscribers(caplog):
     endpoint = f"tcp://127.0.0.1:{rig.free_port()}"
     (public, secret), listed = zmq.curve_keypair(), zmq.curve_keypair()
     keys = CurveKeys(secret.decode(), [listed[0].decode()])
@@ -249,6 +249,10 @@ def test_curve_admits_only_listed_subscribers():
             rig.wait_for(lambda: feed.publish("events", "door", b"{}") or friend.poll(50))
             assert friend.recv_multipart() == [b"events/door/", b"{}"]
             assert not stranger.poll(0) and not bare.poll(0)
+            assert not keys.callback("", b"another")
+            assert (
+                caplog.text.count("refused a subscriber") == 1 and pair[0].decode() in caplog.text
+            )
         finally:
             for each in (refusals, *subscribers):
                 each.close(0)
