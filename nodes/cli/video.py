@@ -22,7 +22,7 @@ from stream.errors import BadInput
 
 log = logging.getLogger(__name__)
 
-NO_RESULTS = "It was stopped before its first frame, so there are no results."
+NO_RESULTS = "No frame was parsed, so there are no results."
 
 app = typer.Typer()
 
