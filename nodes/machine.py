@@ -27,7 +27,7 @@ def cores() -> int:
     return allowed if quota == "max" else min(allowed, math.ceil(int(quota) / int(period)))
 
 
-def worker_threads(max_workers: int | None = None, total: int | None = None) -> list[int]:
+def worker_threads(max_workers: int | None, total: int | None = None) -> list[int]:
     """How many threads each worker gets, of `total` cores or else of this machine's."""
     total = total or cores()
     workers = min(math.ceil(total / CORES_PER_WORKER), max_workers or total)

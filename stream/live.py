@@ -84,7 +84,8 @@ class LiveReader:
                 with connect(self.source, self.gpu, self.patience) as container:
                     self._read(Decoder(container))
             except Exception as error:  # Whatever it was, the camera is tried again.
-                failures, self.is_taking_over = 0 if self.number > before else failures + 1, False
+                failures = 0 if self.number > before else failures + 1
+                self.is_taking_over = False
                 self._go_down(REPEATS if self.played.is_repeating else explain(error))
                 self.stopped.wait(retry_seconds(error, failures, time.monotonic() - began))
                 self._count("reconnects")

@@ -56,10 +56,8 @@ def check_publish(publish: str | None, access: Access) -> None:
 def _check_vacant(publish: str) -> None:
     """ZeroMQ deletes whatever is at the path, a file or another service's socket."""
     path = Path(publish.removeprefix("ipc://"))
-    with (
-        suppress(OSError),
-        socket.socket(socket.AF_UNIX) as probe,
-    ):  # Binding will say what is wrong.
+    # After an error, binding will say what is wrong.
+    with suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
         probe.settimeout(1)
         if path.exists() and (not path.is_socket() or probe.connect_ex(str(path)) == 0):
             raise BadInput(f"cannot publish on {publish}: that path is in use; choose another")

@@ -31,7 +31,7 @@ class Measured:
     worst: list[list[Tile]]
 
 
-def measure_clip(clip: Clip, options: Options, *, with_flicker: bool = True) -> Measured:
+def measure_clip(clip: Clip, options: Options, *, with_flicker: bool) -> Measured:
     tally, flicker = Tally(clip.name), Flicker()
     for picture, result in progress(watch(clip, options), f"Scoring {clip.name}"):
         size, label = Size(result.height, result.width), clip.labels.get(result.frame)

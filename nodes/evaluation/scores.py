@@ -83,16 +83,18 @@ def overview(scores: SetScores) -> dict[str, float | None]:
 
 
 def tables(sets: list[SetScores]) -> list[Table]:
-    shown = [table("set", [(each.name, overview(each)) for each in sets])]
-    for each in sets:
-        if parts := each.parts:
-            rows: list[tuple[str, dict[str, float | None]]] = [
-                (name, {"F1": s.f1, "IoU": s.iou, "precision": s.precision, "recall": s.recall})
-                for name, s in (*parts.classes.items(), ("mean", parts))
-            ]
-            shown.append(table("class", rows))
-            shown[-1].title = Text(each.name)
-            shown[
-                -1
-            ].caption = f"accuracy {parts.accuracy:.4f}, foreground accuracy {parts.foreground_accuracy:.4f}"
+    by_class = [_class_table(each.name, each.parts) for each in sets if each.parts]
+    return [table("set", [(each.name, overview(each)) for each in sets]), *by_class]
+
+
+def _class_table(title: str, parts: PartScores) -> Table:
+    rows: list[tuple[str, dict[str, float | None]]] = [
+        (name, {"F1": s.f1, "IoU": s.iou, "precision": s.precision, "recall": s.recall})
+        for name, s in (*parts.classes.items(), ("mean", parts))
+    ]
+    shown = table("class", rows)
+    shown.title = Text(title)
+    shown.caption = (
+        f"accuracy {parts.accuracy:.4f}, foreground accuracy {parts.foreground_accuracy:.4f}"
+    )
     return shown

@@ -107,11 +107,7 @@ class Camera(threading.Thread):
         folder = Path(self.launch.out, escaped(self.name))
         begin = partial(Recorder, labels=self.launch.labels, video=self.launch.video)
         if self.reader:
-            return Segments(
-                folder,
-                begin,
-                partial(self.uplink.send, WriteFailed(self.name)),
-            )
+            return Segments(folder, begin, partial(self.uplink.send, WriteFailed(self.name)))
         # Moving an index to the front copies the whole video, and a stop must end within seconds.
         is_short = Path(self.order.source.location).stat().st_size < SHORT_FILE_BYTES
         return begin(folder, fragmented=not is_short, overwrite=self.launch.overwrite)
