@@ -6,6 +6,7 @@ import random
 import re
 import shutil
 import sqlite3
+import struct
 import subprocess
 import sys
 import time
@@ -195,7 +196,7 @@ def test_deletion_leaves_no_trace_in_any_file(tmp_path):
         service.execute("PRAGMA secure_delete = OFF")
         with writing(service):
             for track in range(600):
-                new = sighting(track, track)
+                new = sighting(track, track + 0.123, 0.1)
                 people.append(replace(new, id=rows.save(service, new, None, 0)))
                 for each in chance.choices(people[-10:], k=3):
                     picture = b"<%04d>" % each.id * chance.randint(90, 1300)
@@ -204,7 +205,10 @@ def test_deletion_leaves_no_trace_in_any_file(tmp_path):
 
         def traces():
             data = b"".join(path.read_bytes() for path in tmp_path.glob(FILE + "*"))
-            return {int(found) for found in re.findall(rb"<(\d{4})>", data)}
+            # A time is in the sighting's row, and in each of its cards.
+            stamps = set(re.findall(rb"(?s)\x41\xda(?=(.{6}))", data))
+            times = {s.id for s in people if struct.pack(">d", s.time.timestamp())[2:] in stamps}
+            return times | {int(found) for found in re.findall(rb"<(\d{4})>", data)}
 
         before = traces()
         assert Store(tmp_path).delete(list(gone), "a test") == Deleted(300, 0)

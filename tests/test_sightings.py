@@ -9,6 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from types import SimpleNamespace
+from zipfile import ZipFile
 
 import psutil
 import pytest
@@ -22,6 +23,7 @@ from nodes.events.outbox import Outbox
 from nodes.sightings import database, keeper, outages, writer
 from nodes.sightings.database import FILE, connect, empty_journal, writing
 from nodes.sightings.keeper import Keeper
+from nodes.sightings.query import Query
 from nodes.sightings.store import Store
 from nodes.sightings.writer import Changes, Row
 from nodes.state import retention
@@ -158,14 +160,116 @@ def test_sightings_wait_for_a_busy_database(tmp_path, monkeypatch, caplog):
     assert found.has_thumbnail and found.end_time == at(1)
 
 
-def test_a_stop_says_how_many_sightings_it_leaves_unstored(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(keeper, "CLOSE_SECONDS", 0.05)
-    stored(tmp_path, [])
-    with connect(tmp_path) as other, keeping(tmp_path) as kept:
-        other.execute("BEGIN IMMEDIATE")
-        kept.observe(frame(0, 1, 2))
+@contextmanager
+def stopped_while_locked(state, monkeypatch, other):
+    """Track 1 is stored before `other` takes the lock. Its end and all of track 2 come after."""
+    monkeypatch.setattr(database, "BUSY_SECONDS", 0.01)
+    monkeypatch.setattr(keeper, "CLOSE_SECONDS", 0)
+    with keeping(state) as kept:
+        kept.observe(frame(0, 1))
+        kept._hand_over()
+        wait_for(lambda: kept.writer.last_id)
+        other.executescript("PRAGMA busy_timeout = 60000; BEGIN IMMEDIATE")
+        for news in (frame(1, 1, 2), Thumbnail("door", 1, b"one"), Thumbnail("door", 2, b"two")):
+            kept.observe(news)
+        yield kept
     kept.writer.join()
-    assert "stopping without having stored 2 sightings" in caplog.text
+
+
+def test_a_stop_and_a_start_lose_nothing_while_the_database_is_locked(tmp_path, monkeypatch, clock):
+    with connect(tmp_path, create=True) as other:
+        with stopped_while_locked(tmp_path, monkeypatch, other) as kept:
+            wait(clock, 50)
+            kept.observe(CameraStatus(camera="door", up=False, problem="no answer"))
+            wait(clock, 50)
+        assert kept.has_stored_all and tracks(tmp_path) == [1]
+        with keeping(tmp_path) as kept:
+            kept.observe(frame(200, 3))
+            other.rollback()
+            wait(clock, 1)
+            settled(kept, lambda: 3 in tracks(tmp_path))
+        kept.writer.join()
+    answer = ask(tmp_path, since=at(0), until=at(100))
+    found = [
+        (s.track, s.end_time, s.open, Store(tmp_path).thumbnail(s.id)) for s in answer.sightings
+    ]
+    assert found == [(2, at(1), False, b"two"), (1, at(1), False, b"one")]
+    assert [(o.time, o.end_time, o.reason) for o in answer.outages] == [
+        (at(0), at(100), "no answer")
+    ]
+
+
+def test_what_is_parked_is_stored_once_though_the_writer_got_its_turn(tmp_path, monkeypatch):
+    with connect(tmp_path, create=True) as other:
+        with stopped_while_locked(tmp_path, monkeypatch, other) as kept:
+            pass
+        other.rollback()
+        kept.writer._write(other)
+        spans = other.execute("SELECT * FROM spans").fetchall()
+        assert Store(tmp_path).hold(Query(camera="door"), "me") == 2
+        assert other.execute("SELECT * FROM spans").fetchall() == spans
+    assert not list(tmp_path.glob("parked/*"))
+
+
+def test_a_deletion_reaches_what_is_parked_before_it_or_meanwhile(tmp_path, monkeypatch):
+    with connect(tmp_path, create=True) as db, stopped_while_locked(tmp_path, monkeypatch, db):
+        pass
+    (path,) = tmp_path.glob("parked/*")
+    assert path.stat().st_mode & 0o777 == 0o600
+    store, data = Store(tmp_path), path.read_bytes()
+    assert store.delete([1], "me", confirm=lambda _: path.write_bytes(data)).deleted == 1
+    assert tracks(tmp_path) == [2] and not path.exists()
+    path.write_bytes(data)
+    assert store.delete(Query(camera="door"), "me").deleted == 1
+    assert tracks(tmp_path) == [] and not path.exists()
+
+
+def test_a_stop_says_how_many_sightings_it_cannot_park(tmp_path, monkeypatch, caplog):
+    (tmp_path / "parked").touch()
+    with (
+        connect(tmp_path, create=True) as db,
+        stopped_while_locked(tmp_path, monkeypatch, db) as kept,
+    ):
+        pass
+    assert "stopping without having stored 2 sightings" in caplog.text and not kept.has_stored_all
+
+
+def test_parked_sightings_of_format_1_are_stored(tmp_path):
+    stored(tmp_path, [])
+    (tmp_path / "parked").mkdir()
+    (tmp_path / "parked/.cut-off.json.partial").touch()
+    (tmp_path / "parked/sample.json").write_text(
+        """{"format": 1, "value": {"sightings": [[{"camera": "yard", "track": 7, "upper": "red",
+        "time": "2026-05-01T12:00:00Z", "end_time": "2026-05-01T12:00:05Z", "pts_seconds": 0,
+        "end_pts_seconds": 5}, "b25l"]], "recorder_urls": {"yard": "http://nvr"}, "last_id": 0,
+        "spans": [[null, {"camera": "yard", "problem": "no answer", "time": 1}, 9]],
+        "running_seconds": 3}}"""
+    )
+    with keeping(tmp_path):
+        answer = ask(tmp_path, camera="yard")
+    extras = {"id": 1, "has_thumbnail": True, "recorder_url": "http://nvr"}
+    assert answer.sightings == [sighting(7, camera="yard", upper="red", **extras)]
+    assert Store(tmp_path).thumbnail(1) == b"one" and not list(tmp_path.glob("parked/*"))
+
+
+def test_an_export_says_what_it_could_not_see(tmp_path):
+    def notes(selection):
+        store.export(selection, file := io.BytesIO(), "me")
+        return ZipFile(file).read("notes.txt").decode().splitlines()
+
+    store = stored(
+        tmp_path, [sighting(1, upper="red"), sighting(2), sighting(3, None, upper="red")]
+    )
+    with connect(tmp_path) as db:
+        outages.save_span(
+            db, outages.Span("door", "no answer", at(6).timestamp()), at(9).timestamp()
+        )
+    assert notes(Query(upper="red", since=at(0))) == [
+        "1 more might match: their colours or bag are unknown.",
+        "1 left out for having no time: their files were run without --start.",
+        "Nothing from door from 2026-05-01T12:00:06Z to 2026-05-01T12:00:09Z: no answer.",
+    ]
+    assert notes([1, 9]) == ["There is no sighting 9; it may have expired."]
 
 
 @given(st.lists(st.sets(st.integers(0, 12))))

@@ -130,7 +130,11 @@ def empty_journal(db: sqlite3.Connection) -> Literal["emptied", "being read", "b
 
 
 def scrub(db: sqlite3.Connection) -> None:
-    """Write the file anew: `secure_delete` misses the copies that moving rows between pages leaves."""
+    """Write the file anew: `secure_delete` misses the copies that moving rows between pages leaves.
+
+    They lie in the unused middle of pages that the row was once on (`rebuildPage` in btree.c).
+    Nothing records which pages those were, and no statement clears that part of one.
+    """
     db.execute("VACUUM")
     # SQLite waits for readers, but not for another connection's checkpoint, which then has the
     # whole file to copy.

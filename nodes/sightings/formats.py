@@ -6,7 +6,7 @@ import math
 import re
 import shutil
 from collections.abc import Callable, Iterable, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from tempfile import TemporaryFile
 from typing import IO
 from zipfile import ZipFile
@@ -38,6 +38,10 @@ def printable(text: str) -> str:
 
 def local(moment: datetime) -> str:
     return moment.astimezone().replace(tzinfo=None).isoformat(" ", "seconds")
+
+
+def utc(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def table(sightings: Iterable[Sighting]) -> str:
@@ -75,10 +79,13 @@ def sheet_file(sightings: Sequence[Sighting], thumbnails: Thumbnails, kind: str 
     return file.getvalue()
 
 
-def write_archive(file: IO[bytes], sightings: Iterable[Sighting], thumbnails: Thumbnails) -> int:
-    """A ZIP of sightings.jsonl, sightings.csv and thumbnails/ID.jpg. Returns how many it holds."""
+def write_archive(
+    file: IO[bytes], sightings: Iterable[Sighting], thumbnails: Thumbnails, notes: Iterable[str]
+) -> int:
+    """A ZIP of sightings.jsonl and .csv, thumbnails/ID.jpg and notes.txt. Returns their count."""
     count = 0
     with ZipFile(file, "w") as archive, TemporaryFile() as lines, TemporaryFile() as cells:
+        archive.writestr("notes.txt", "".join(f"{note}\n" for note in notes))
         cells.write(CSV_HEAD)
         for sighting in sightings:
             count += 1

@@ -41,6 +41,8 @@ class Keeper:
         self.shown_at: dict[str, float] = {}
         """Each camera's last result. Its outage began then, however long it took to notice."""
         self.handed_at = 0.0
+        self.has_stored_all = False
+        """Known once it is closed. What is parked counts as stored."""
         self.configure(config)
         self.writer.start()
         if out:
@@ -83,11 +85,6 @@ class Keeper:
         if time.monotonic() - self.handed_at >= ROUND_SECONDS:
             self._hand_over()
 
-    @property
-    def has_stored_all(self) -> bool:
-        """Once it is closed."""
-        return not (self.writer.is_alive() or self.writer.unsaved or self.writer.lost)
-
     def drain(self, timeout_seconds: float, is_stopped: Callable[[], bool]) -> None:
         """Give the writer longer than `close` does, even after a stop."""
         self._finish()
@@ -99,12 +96,12 @@ class Keeper:
     def close(self) -> None:
         self._finish()
         self.writer.join(CLOSE_SECONDS)
-        if self.is_service and (unsaved := self.writer.unsaved):
-            log.error(
-                "stopping without having stored %s: %s is full or busy",
-                counted(unsaved),
-                self.writer.state,
-            )
+        count, is_safe = self.writer.park()
+        self.has_stored_all = is_safe and not self.writer.lost
+        if count and is_safe:
+            log.warning("parked %s for the next start to store", counted(count))
+        elif count and self.is_service:
+            log.error("stopping without having stored %s in %s", counted(count), self.writer.state)
 
     def _finish(self) -> None:
         for visits in self.visits.values():

@@ -1,6 +1,7 @@
 """What an answer says besides its sightings, so that "none" is never mistaken for "nobody"."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from datetime import datetime
 
 from nodes.config.checks import nearest
 from nodes.sightings.formats import local, printable
@@ -12,6 +13,10 @@ OUTAGES_TOLD = 10
 def notes_on(query: Query, answer: Answer) -> Iterator[str]:
     shown = f", {len(answer.sightings):,} shown" if len(answer.sightings) < answer.total else ""
     yield f"{counted(answer.total)} found{shown}."
+    yield from caveats(query, answer, local)
+
+
+def caveats(query: Query, answer: Answer, when: Callable[[datetime], str]) -> Iterator[str]:
     if query.upper or query.lower or query.bag is not None:
         yield f"{answer.unknown:,} more might match: their colours or bag are unknown."
     elif answer.total:
@@ -19,7 +24,7 @@ def notes_on(query: Query, answer: Answer) -> Iterator[str]:
     yield from answer.doubts
     for outage in answer.outages[:OUTAGES_TOLD]:
         camera = printable(outage.camera) if outage.camera else "any camera"
-        times = f"from {local(outage.time)} to {local(outage.end_time)}"
+        times = f"from {when(outage.time)} to {when(outage.end_time)}"
         yield f"Nothing from {camera} {times}: {outage.reason}."
     if len(answer.outages) > OUTAGES_TOLD:
         yield "There were earlier outages too; narrow the times or the camera to see them."

@@ -15,8 +15,9 @@ from nodes.sightings import catalogue, formats, rows
 from nodes.sightings.audit import Audit
 from nodes.sightings.catalogue import Lookup
 from nodes.sightings.database import FILE, connect, scrub, writing
-from nodes.sightings.notes import counted, left_out, notes_on
+from nodes.sightings.notes import caveats, counted, left_out, notes_on
 from nodes.sightings.outages import MAX_OUTAGES, find_outages
+from nodes.sightings.parked import unpark
 from nodes.sightings.query import Answer, Deleted, Query, Sighting
 from stream.errors import BadInput, Failure
 
@@ -38,20 +39,10 @@ class Store:
     def search(self, query: Query, who: str) -> Answer:
         with connect(self.state) as db:
             db.execute("BEGIN")  # The rows and the counts are of one moment.
-            lookup = Lookup(db, query)
-            sightings = rows.load(db, lookup.newest(query.limit, query.offset))
-            (total, unknown), outages = lookup.counts(), find_outages(db, query, time.time())
-            doubts = list(left_out(query, lookup.untimed(), _names(db)))
-        self.audit.record(who, "search", query.filters, total)
-        answer = Answer(
-            sightings=sightings,
-            total=total,
-            unknown=unknown,
-            outages=outages,
-            doubts=doubts,
-            notes=[],
-        )
-        return replace(answer, outages=outages[:MAX_OUTAGES], notes=list(notes_on(query, answer)))
+            answer = _answer(db, query)
+        self.audit.record(who, "search", query.filters, answer.total)
+        notes = list(notes_on(query, answer))
+        return replace(answer, outages=answer.outages[:MAX_OUTAGES], notes=notes)
 
     def names(self) -> dict[str, list[str]]:
         """Every camera that was ever run, with the zones that someone has stood in."""
@@ -68,8 +59,7 @@ class Store:
         with connect(self.state) as db:
             if isinstance(selection, Query):
                 return list(left_out(selection, Lookup(db, selection).untimed(), _names(db)))
-            missing = sorted(set(selection) - set(_select(db, selection)))
-            return [f"There is no sighting {id}; it may have expired." for id in missing]
+            return _missing(selection, _select(db, selection))
 
     def hold(self, selection: Selection, who: str, *, held: bool = True) -> int:
         """Keep them from retention and deletion or, with `held=False`, release them."""
@@ -95,8 +85,12 @@ class Store:
         """Write a ZIP archive of the sightings and their thumbnails, for as long as it is wanted."""
         with connect(self.state) as db:
             ids = self._begin(db, "export", selection, who)
+            if isinstance(selection, Query):  # Its reader may be in another time zone.
+                notes = list(caveats(selection, _answer(db, selection), formats.utc))
+            else:
+                notes = _missing(selection, ids)
             sightings = takewhile(lambda _: is_wanted(), _load(db, ids))
-            return formats.write_archive(file, sightings, lambda id: rows.thumbnail(db, id))
+            return formats.write_archive(file, sightings, lambda id: rows.thumbnail(db, id), notes)
 
     def delete(
         self,
@@ -123,6 +117,7 @@ class Store:
                     f"deleted {counted(deleted)}, but traces may be left in {self.state / FILE}: "
                     f"{error}; check its disk and the temporary folder's, and delete again"
                 ) from error
+            unpark(db, self.state)  # A stop meanwhile may have parked their last changes.
             return Deleted(deleted=deleted, held=len(_select(db, ids)))
 
     def _begin(
@@ -133,11 +128,31 @@ class Store:
         who: str,
         confirm: Confirm | None = None,
     ) -> list[int]:
+        unpark(db, self.state)
         if (ids := _select(db, selection)) and confirm:
             confirm(len(ids))
         what = selection.filters if isinstance(selection, Query) else {"ids": ids}
         self.audit.record(who, action, what, len(ids))
         return ids
+
+
+def _answer(db: sqlite3.Connection, query: Query) -> Answer:
+    """Without its notes."""
+    lookup = Lookup(db, query)
+    total, unknown = lookup.counts()
+    return Answer(
+        sightings=rows.load(db, lookup.newest(query.limit, query.offset)),
+        total=total,
+        unknown=unknown,
+        outages=find_outages(db, query, time.time()),
+        doubts=list(left_out(query, lookup.untimed(), _names(db))),
+        notes=[],
+    )
+
+
+def _missing(asked: Sequence[int], found: list[int]) -> list[str]:
+    missing = sorted(set(asked) - set(found))
+    return [f"There is no sighting {id}; it may have expired." for id in missing]
 
 
 def _select(db: sqlite3.Connection, selection: Selection) -> list[int]:

@@ -18,6 +18,7 @@ from nodes.sightings import rows
 from nodes.sightings.audit import Audit
 from nodes.sightings.database import FILE, connect, empty_journal, identity, writing
 from nodes.sightings.outages import Span, forget_outside, save_span
+from nodes.sightings.parked import Parked, clear_drafts, park, unpark
 from nodes.sightings.query import Sighting
 from nodes.state.reserve import Reserve
 from nodes.state.retention import Policy, Retention
@@ -80,22 +81,45 @@ class Writer(threading.Thread):
         self.ids: WeakKeyDictionary[Row | Span, int] = WeakKeyDictionary()
         self.identity: int | None = None
         """Of the file that those ids are in. None once it is known to be gone."""
+        self.last_id = 0
+        """The highest that a sighting is known to have there."""
+        self.is_tidy = False
+        """What the last run left undone there has been done."""
+        clear_drafts(state)
         with connect(state, create=True) as db:
             self._take_over(db)
+            try:
+                db.execute("PRAGMA busy_timeout = 0")
+                self._tidy(db)
+            except sqlite3.OperationalError as error:
+                # No camera waits for a deletion to end, or for room: the thread tries again.
+                if error.sqlite_errorname.startswith("SQLITE_READONLY"):
+                    raise
 
     @property
     def sweep_seconds(self) -> float:
         return max(min(SWEEP_SECONDS, self.retention.span_seconds / 10), ROUND_SECONDS)
 
-    @property
-    def unsaved(self) -> int:
-        """How many sightings have changes that are only in memory."""
-        with self.lock:
-            return len(self.in_hand.sightings | self.waiting.sightings)
-
     def offer(self, changes: Changes) -> None:
         with self.lock:
             self.lost += self.waiting.add(changes)
+
+    def park(self) -> tuple[int, bool]:
+        """At a stop: how many sightings the database has not taken, and whether they are safe."""
+        with self.lock:
+            sightings = self.in_hand.sightings | self.waiting.sightings
+            thumbnails = self.in_hand.thumbnails | self.waiting.thumbnails
+            span_ends = self.in_hand.span_ends | self.waiting.span_ends
+            urls = self.in_hand.recorder_urls | self.waiting.recorder_urls
+            ids, last_id = dict(self.ids), self.last_id
+        parked = Parked(
+            [(replace(s, id=ids.get(row, 0)), thumbnails.get(row)) for row, s in sightings.items()],
+            [(ids.get(span), span, end) for span, end in span_ends.items()],
+            urls,
+            last_id,
+            self.retention.running_seconds,
+        )
+        return len(sightings), not (sightings or span_ends) or park(self.state, parked)
 
     def run(self) -> None:
         while not self.stopping.is_set():
@@ -109,14 +133,22 @@ class Writer(threading.Thread):
             self._attempt(self._work)
 
     def _take_over(self, db: sqlite3.Connection) -> None:
-        db.execute("UPDATE sightings SET open = 0 WHERE open")  # The last run was killed.
         (latest,) = db.execute(
             "SELECT max(running_seconds) FROM sightings WHERE NOT held AND NOT open"
         ).fetchone()
         self.retention.catch_up(latest or 0)
         db.executemany(NAME_CAMERA, self.recorder_urls.items())
-        self.ids.clear()
-        self.identity = identity(self.state)
+        (last_id,) = db.execute("SELECT coalesce(max(id), 0) FROM sightings").fetchone()
+        with self.lock:
+            self.ids.clear()
+            self.last_id = last_id
+        self.identity, self.is_tidy = identity(self.state), False
+
+    def _tidy(self, db: sqlite3.Connection) -> None:
+        if not self.is_tidy:
+            db.execute("UPDATE sightings SET open = 0 WHERE open")  # The last run was killed.
+            unpark(db, self.state)
+            self.is_tidy = True
 
     def _attempt(self, task: Callable[[sqlite3.Connection], None]) -> None:
         try:
@@ -137,6 +169,7 @@ class Writer(threading.Thread):
                 empty_journal(db)  # Or the next file would take it for its own.
                 return
             self._adopt_policy()
+            self._tidy(db)
             self._write(db)
             if is_last:
                 self.retention.mark()
@@ -181,7 +214,9 @@ class Writer(threading.Thread):
                 sighting = replace(new, id=self.ids.get(row, 0))
                 ids[row] = rows.save(db, sighting, changes.thumbnails.get(row), running)
         self.recorder_urls |= changes.recorder_urls
-        self.ids |= ids  # Only now, since a transaction that fails gives its ids to the next.
+        with self.lock:  # Only now, since a transaction that fails gives its ids to the next.
+            self.ids |= ids
+            self.last_id = max([self.last_id, *(ids[row] for row in changes.sightings)])
 
     def _sweep(self, db: sqlite3.Connection) -> None:
         """Works for one round at most, and goes on in the next if there is more."""

@@ -54,7 +54,7 @@ def search_sightings(service: Service, caller: Caller, query: Search) -> Answer 
 def export_sightings(
     service: Service, request: web.Request, caller: Caller, query: Filters
 ) -> web.Response:
-    """All that match, with their thumbnails."""
+    """All that match, with their thumbnails, and notes on what the filters could not see."""
     file = TemporaryFile(dir=service.store.state)  # noqa: SIM115 (the reply closes it)
     service.store.export(query, file, caller.name, lambda: request.transport is not None)
     file.seek(0)
