@@ -1,9 +1,11 @@
 """Video and pictures as users really have them give the picture that a player shows."""
 
 import io
+import os
 import random
 import struct
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 import av
@@ -54,7 +56,11 @@ def assert_alike(found, expected, levels=4):
     ],
 )
 def test_codecs_and_containers(tmp_path, name, codec, pixels, options):
-    path = rig.write_clip(tmp_path / name, pictures(), codec=codec, pixels=pixels, options=options)
+    path, encoding = tmp_path / name, {"codec": codec, "pixels": pixels, "options": options}
+    # SVT-AV1 leaves root's calling thread at real-time priority, which later children would inherit.
+    with ThreadPoolExecutor() as aside:
+        aside.submit(rig.write_clip, path, pictures(), **encoding).result()
+    assert os.sched_getscheduler(0) != os.SCHED_FIFO
     frames = list(read_recording(path))
     assert_alike([frame.picture for frame in frames], pictures())
     assert [frame.number for frame in frames] == list(range(6))
