@@ -217,7 +217,7 @@ class Relay:
         self.process = subprocess.Popen(
             [program("mediamtx"), "mediamtx.yml"], cwd=folder, stdout=subprocess.DEVNULL
         )
-        wait_for(lambda: accepts(self.port), 20)
+        wait_for(lambda: accepts(self.port) and (not tls or accepts(self.tls_port)), 20)
 
     def url(self, path="door"):
         return f"rtsp://127.0.0.1:{self.port}/{path}"

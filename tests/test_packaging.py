@@ -36,7 +36,9 @@ def packages(tmp_path_factory):
     repository = folder / "svp-stream.git"
     run("git", "init", "--quiet", "--bare", repository)
     git = ("git", f"--git-dir={repository}", f"--work-tree={ROOT}")
-    run(*git, "add", "--all")
+    # Named, since footage may lie in the checkout.
+    run(*git, "add", "engines", "nodes", "stream", cwd=ROOT)
+    run(*git, "add", "pyproject.toml", PROJECT["readme"], *PROJECT["license-files"], cwd=ROOT)
     author = ("-c", "user.name=test", "-c", "user.email=test@example.org")
     run(*git, *author, "commit", "--quiet", "--no-gpg-sign", "--message=test")
     return {
