@@ -72,7 +72,7 @@ class Outputs:
         """Of a run of files, once this is closed."""
         state = self.site.options.state
         if self.keeper and not self.keeper.has_stored_all:
-            yield f"some sightings were not stored: {state} is full or busy; run it again"
+            yield f"some sightings were not stored: {state} is full or cannot be written; run it again"
         if self.events and self.events.delivery.waiting and not (state or was_stopped):
             yield "some events were not delivered; check their receiver, or keep them with --state"
 
