@@ -4,6 +4,7 @@ import json
 import math
 import os
 import random
+import shutil
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ from zipfile import ZipFile
 
 import psutil
 import pytest
+from filelock import FileLock
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -29,6 +31,7 @@ from nodes.sightings.writer import Changes, Row
 from nodes.state import retention
 from nodes.state.retention import DAY_SECONDS, Policy, Retention
 from nodes.state.segments import SegmentPruner
+from stream.errors import Failure
 from stream.messages import CameraStatus, Finished, Thumbnail
 from stream.results import PartShare, Person, Result
 from tests import rig
@@ -36,6 +39,9 @@ from tests.rig import wait_for
 from tests.sightings_rig import NOON, ask, at, sighting, stored, tracks
 
 LIVE = {"url": "rtsp://127.0.0.1:9/never-opened"}
+LEFT_PARKED = (
+    "What is in parked/sample.json is left out: the database is busy, or that file unreadable."
+)
 
 
 @pytest.fixture(autouse=True)
@@ -204,11 +210,22 @@ def test_what_is_parked_is_stored_once_though_the_writer_got_its_turn(tmp_path, 
         with stopped_while_locked(tmp_path, monkeypatch, other) as kept:
             pass
         other.rollback()
+        kept.writer.has_parked = False  # As if its transaction had begun before the stop.
         kept.writer._write(other)
         spans = other.execute("SELECT * FROM spans").fetchall()
         assert Store(tmp_path).hold(Query(camera="door"), "me") == 2
         assert other.execute("SELECT * FROM spans").fetchall() == spans
     assert not list(tmp_path.glob("parked/*"))
+
+
+def test_the_writer_leaves_what_is_parked_to_whoever_stores_it(tmp_path, monkeypatch):
+    with connect(tmp_path, create=True) as other:
+        with stopped_while_locked(tmp_path, monkeypatch, other) as kept:
+            pass
+        other.rollback()
+        assert Store(tmp_path).delete(Query(camera="door"), "me").deleted == 2
+        kept.writer._write(other)
+    assert tracks(tmp_path) == []
 
 
 def test_a_deletion_reaches_what_is_parked_before_it_or_meanwhile(tmp_path, monkeypatch):
@@ -218,10 +235,10 @@ def test_a_deletion_reaches_what_is_parked_before_it_or_meanwhile(tmp_path, monk
     assert path.stat().st_mode & 0o777 == 0o600
     store, data = Store(tmp_path), path.read_bytes()
     assert store.delete([1], "me", confirm=lambda _: path.write_bytes(data)).deleted == 1
-    assert tracks(tmp_path) == [2] and not path.exists()
+    assert not path.exists() and tracks(tmp_path) == [2]
     path.write_bytes(data)
     assert store.delete(Query(camera="door"), "me").deleted == 1
-    assert tracks(tmp_path) == [] and not path.exists()
+    assert not path.exists() and tracks(tmp_path) == []
 
 
 def test_a_stop_says_how_many_sightings_it_cannot_park(tmp_path, monkeypatch, caplog):
@@ -234,22 +251,53 @@ def test_a_stop_says_how_many_sightings_it_cannot_park(tmp_path, monkeypatch, ca
     assert "stopping without having stored 2 sightings" in caplog.text and not kept.has_stored_all
 
 
-def test_parked_sightings_of_format_1_are_stored(tmp_path):
-    stored(tmp_path, [])
-    (tmp_path / "parked").mkdir()
-    (tmp_path / "parked/.cut-off.json.partial").touch()
-    (tmp_path / "parked/sample.json").write_text(
-        """{"format": 1, "value": {"sightings": [[{"camera": "yard", "track": 7, "upper": "red",
-        "time": "2026-05-01T12:00:00Z", "end_time": "2026-05-01T12:00:05Z", "pts_seconds": 0,
-        "end_pts_seconds": 5}, "b25l"]], "recorder_urls": {"yard": "http://nvr"}, "last_id": 0,
-        "spans": [[null, {"camera": "yard", "problem": "no answer", "time": 1}, 9]],
-        "running_seconds": 3}}"""
-    )
-    with keeping(tmp_path):
-        answer = ask(tmp_path, camera="yard")
+def parked_sample(state):
+    stored(state, [])
+    (state / "parked").mkdir()
+    return shutil.copyfile(rig.ROOT / "tests/stored/parked-1.json", state / "parked/sample.json")
+
+
+def test_parked_sightings_of_format_1_are_found_or_said_to_be_left_out(tmp_path):
+    path, store = parked_sample(tmp_path), Store(tmp_path)
+    with connect(tmp_path) as other, writing(other):
+        assert ask(tmp_path).doubts == [LEFT_PARKED]
+        assert store.export(Query(), file := io.BytesIO(), "me") == 0
+        assert LEFT_PARKED in ZipFile(file).read("notes.txt").decode()
+    answer = ask(tmp_path, camera="yard")
     extras = {"id": 1, "has_thumbnail": True, "recorder_url": "http://nvr"}
     assert answer.sightings == [sighting(7, camera="yard", upper="red", **extras)]
-    assert Store(tmp_path).thumbnail(1) == b"one" and not list(tmp_path.glob("parked/*"))
+    assert store.thumbnail(1) == b"one" and not answer.doubts and not path.exists()
+
+
+@pytest.mark.parametrize(
+    "fault", [(b"}}", b""), (b"yard", b"\xff"), (b'"format": 1', b'"format": 2')]
+)
+def test_a_parked_file_that_cannot_be_read_holds_nothing_up(tmp_path, caplog, fault):
+    path, store = parked_sample(tmp_path), Store(tmp_path)
+    path.write_bytes(data := path.read_bytes().replace(*fault))
+    with keeping(tmp_path) as kept:
+        kept.observe(frame(0, 1))
+    assert caplog.text.count(str(path)) == 1 and store.doubts([1]) == [LEFT_PARKED]
+    with pytest.raises(Failure, match=r"deleted 1 sighting, but traces .*sample\.json"):
+        store.delete([1], "me")
+    assert tracks(tmp_path) == [] and path.read_bytes() == data
+
+
+def test_a_deletion_removes_a_draft_unless_a_stop_is_writing_it(tmp_path):
+    path = parked_sample(tmp_path)
+    draft = path.rename(path.with_name(".sample.json.partial"))
+    shutil.copyfile(draft, path.with_name(".cut-off.json.partial"))
+    with ThreadPoolExecutor() as pool, FileLock(tmp_path / "parked.lock"):
+        deletion = pool.submit(Store(tmp_path).delete, Query(camera="yard"), "me")
+        time.sleep(0.05)
+        draft.rename(path)
+    assert deletion.result().deleted == 1 and not list(path.parent.iterdir())
+
+
+def test_a_lost_ledger_catches_up_with_what_was_parked(tmp_path, clock):
+    parked_sample(tmp_path)
+    with keeping(tmp_path) as kept:
+        assert kept.writer.retention.running_seconds == 3
 
 
 def test_an_export_says_what_it_could_not_see(tmp_path):

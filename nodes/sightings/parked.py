@@ -6,16 +6,19 @@ before removing the file. So storing it twice must do no harm.
 
 import sqlite3
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
+from filelock import FileLock
 from msgspec import Struct
 
+from nodes.logs import failed_writes
 from nodes.sightings import rows
-from nodes.sightings.database import writing
+from nodes.sightings.database import connect, writing
 from nodes.sightings.outages import Span, save_span
 from nodes.sightings.query import Sighting
 from nodes.state.folder import Stored
-from stream.errors import BadInput
+from stream.errors import BadInput, cause_of
 
 FOLDER = "parked"
 
@@ -33,25 +36,50 @@ class Parked(Struct):
 
 def park(state: Path, parked: Parked) -> bool:
     """A failure is logged. Each stop has its own file, since an earlier one may still be there."""
-    return Stored(state / FOLDER / f"{uuid.uuid4().hex}.json", Parked, parked).try_to_save()
+    try:
+        with _draft_lock(state):
+            Stored(state / FOLDER / f"{uuid.uuid4().hex}.json", Parked, parked).save()
+    except OSError as error:
+        failed_writes.error("cannot write to %s: %s", state / FOLDER, cause_of(error))
+        return False
+    return True
 
 
-def unpark(db: sqlite3.Connection, state: Path) -> None:
-    """It needs the database's lock only if something is parked."""
-    for path in list(state.glob(f"{FOLDER}/*.json")):
-        with writing(db):
-            try:
+def unpark(db: sqlite3.Connection, state: Path) -> list[BadInput]:
+    """Returns why any file is unreadable, and stays. With nothing parked, it needs no lock."""
+    for draft in list(state.glob(f"{FOLDER}/*.partial")):
+        with _draft_lock(state):  # If it is still there then, its stop was cut off.
+            draft.unlink(missing_ok=True)
+    faults = []
+    for path in _files(state):
+        try:
+            with writing(db):
                 _store(db, Stored(path, Parked, Parked()).value)
-            except BadInput:
-                if path.exists():  # Or somebody else has just stored it.
-                    raise
-        path.unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
+        except BadInput as error:
+            if path.exists():  # Or somebody else has just stored it.
+                faults.append(error)
+    return faults
 
 
-def clear_drafts(state: Path) -> None:
-    """Those of a stop that was cut off. Only for the run that holds the state folder's lock."""
-    for path in state.glob(f"{FOLDER}/*.partial"):
-        path.unlink()
+def try_to_unpark(state: Path) -> list[str]:
+    """For a reader, which does not wait for the database. Returns notes on what it will miss."""
+    if _files(state):
+        with connect(state) as db, suppress(sqlite3.OperationalError, OSError):
+            db.execute("PRAGMA busy_timeout = 0")
+            unpark(db, state)
+    return [
+        f"What is in {FOLDER}/{path.name} is left out: the database is busy, or that file unreadable."
+        for path in _files(state)
+    ]
+
+
+def _files(state: Path) -> list[Path]:
+    return list(state.glob(f"{FOLDER}/*.json"))
+
+
+def _draft_lock(state: Path) -> FileLock:
+    return FileLock(state / f"{FOLDER}.lock", mode=0o600)
 
 
 def _store(db: sqlite3.Connection, parked: Parked) -> None:

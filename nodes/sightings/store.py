@@ -17,7 +17,7 @@ from nodes.sightings.catalogue import Lookup
 from nodes.sightings.database import FILE, connect, scrub, writing
 from nodes.sightings.notes import caveats, counted, left_out, notes_on
 from nodes.sightings.outages import MAX_OUTAGES, find_outages
-from nodes.sightings.parked import unpark
+from nodes.sightings.parked import try_to_unpark, unpark
 from nodes.sightings.query import Answer, Deleted, Query, Sighting
 from stream.errors import BadInput, Failure
 
@@ -37,9 +37,10 @@ class Store:
         self.state, self.audit = state, Audit(state)
 
     def search(self, query: Query, who: str) -> Answer:
+        parked = try_to_unpark(self.state)
         with connect(self.state) as db:
             db.execute("BEGIN")  # The rows and the counts are of one moment.
-            answer = _answer(db, query)
+            answer = _answer(db, query, parked)
         self.audit.record(who, "search", query.filters, answer.total)
         notes = list(notes_on(query, answer))
         return replace(answer, outages=answer.outages[:MAX_OUTAGES], notes=notes)
@@ -56,14 +57,16 @@ class Store:
 
     def doubts(self, selection: Selection) -> list[str]:
         """Notes on what it may have been meant to select, and does not."""
+        parked = try_to_unpark(self.state)
         with connect(self.state) as db:
             if isinstance(selection, Query):
-                return list(left_out(selection, Lookup(db, selection).untimed(), _names(db)))
-            return _missing(selection, _select(db, selection))
+                return [*parked, *left_out(selection, Lookup(db, selection).untimed(), _names(db))]
+            return parked + _missing(selection, _select(db, selection))
 
     def hold(self, selection: Selection, who: str, *, held: bool = True) -> int:
         """Keep them from retention and deletion or, with `held=False`, release them."""
         with connect(self.state) as db:
+            unpark(db, self.state)
             ids, count = self._begin(db, "hold" if held else "release", selection, who), 0
             for batch in batched(ids, BATCH, strict=False):
                 with writing(db):
@@ -83,12 +86,13 @@ class Store:
         is_wanted: Callable[[], bool] = lambda: True,
     ) -> int:
         """Write a ZIP archive of the sightings and their thumbnails, for as long as it is wanted."""
+        parked = try_to_unpark(self.state)
         with connect(self.state) as db:
             ids = self._begin(db, "export", selection, who)
             if isinstance(selection, Query):  # Its reader may be in another time zone.
-                notes = list(caveats(selection, _answer(db, selection), formats.utc))
+                notes = list(caveats(selection, _answer(db, selection, parked), formats.utc))
             else:
-                notes = _missing(selection, ids)
+                notes = parked + _missing(selection, ids)
             sightings = takewhile(lambda _: is_wanted(), _load(db, ids))
             return formats.write_archive(file, sightings, lambda id: rows.thumbnail(db, id), notes)
 
@@ -104,6 +108,7 @@ class Store:
         if isinstance(selection, Query) and not selection.filters and not everything:
             raise BadInput("say what to delete: a camera, a time, some other filter, or ids")
         with connect(self.state) as db:
+            unpark(db, self.state)
             ids, deleted = self._begin(db, "delete", selection, who, confirm), 0
             # First, so that after a failure the same deletion still finds them.
             erase_tracks(self.state, [(s.camera, s.track) for s in _load(db, ids) if not s.held])
@@ -117,7 +122,11 @@ class Store:
                     f"deleted {counted(deleted)}, but traces may be left in {self.state / FILE}: "
                     f"{error}; check its disk and the temporary folder's, and delete again"
                 ) from error
-            unpark(db, self.state)  # A stop meanwhile may have parked their last changes.
+            # A stop meanwhile may have parked their last changes.
+            if faults := unpark(db, self.state):
+                raise Failure(
+                    f"deleted {counted(deleted)}, but traces may be left in a parked file: {faults[0]}"
+                )
             return Deleted(deleted=deleted, held=len(_select(db, ids)))
 
     def _begin(
@@ -128,7 +137,6 @@ class Store:
         who: str,
         confirm: Confirm | None = None,
     ) -> list[int]:
-        unpark(db, self.state)
         if (ids := _select(db, selection)) and confirm:
             confirm(len(ids))
         what = selection.filters if isinstance(selection, Query) else {"ids": ids}
@@ -136,7 +144,7 @@ class Store:
         return ids
 
 
-def _answer(db: sqlite3.Connection, query: Query) -> Answer:
+def _answer(db: sqlite3.Connection, query: Query, parked: list[str]) -> Answer:
     """Without its notes."""
     lookup = Lookup(db, query)
     total, unknown = lookup.counts()
@@ -145,7 +153,7 @@ def _answer(db: sqlite3.Connection, query: Query) -> Answer:
         total=total,
         unknown=unknown,
         outages=find_outages(db, query, time.time()),
-        doubts=list(left_out(query, lookup.untimed(), _names(db))),
+        doubts=[*parked, *left_out(query, lookup.untimed(), _names(db))],
         notes=[],
     )
 

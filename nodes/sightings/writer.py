@@ -18,7 +18,7 @@ from nodes.sightings import rows
 from nodes.sightings.audit import Audit
 from nodes.sightings.database import FILE, connect, empty_journal, identity, writing
 from nodes.sightings.outages import Span, forget_outside, save_span
-from nodes.sightings.parked import Parked, clear_drafts, park, unpark
+from nodes.sightings.parked import Parked, park, unpark
 from nodes.sightings.query import Sighting
 from nodes.state.reserve import Reserve
 from nodes.state.retention import Policy, Retention
@@ -85,7 +85,8 @@ class Writer(threading.Thread):
         """The highest that a sighting is known to have there."""
         self.is_tidy = False
         """What the last run left undone there has been done."""
-        clear_drafts(state)
+        self.has_parked = False
+        """What waits is then for others to store, and they may have done so already."""
         with connect(state, create=True) as db:
             self._take_over(db)
             try:
@@ -111,7 +112,7 @@ class Writer(threading.Thread):
             thumbnails = self.in_hand.thumbnails | self.waiting.thumbnails
             span_ends = self.in_hand.span_ends | self.waiting.span_ends
             urls = self.in_hand.recorder_urls | self.waiting.recorder_urls
-            ids, last_id = dict(self.ids), self.last_id
+            ids, last_id, self.has_parked = dict(self.ids), self.last_id, True
         parked = Parked(
             [(replace(s, id=ids.get(row, 0)), thumbnails.get(row)) for row, s in sightings.items()],
             [(ids.get(span), span, end) for span, end in span_ends.items()],
@@ -132,11 +133,14 @@ class Writer(threading.Thread):
         if self.waiting != Changes():
             self._attempt(self._work)
 
-    def _take_over(self, db: sqlite3.Connection) -> None:
+    def _catch_up(self, db: sqlite3.Connection) -> None:
         (latest,) = db.execute(
             "SELECT max(running_seconds) FROM sightings WHERE NOT held AND NOT open"
         ).fetchone()
         self.retention.catch_up(latest or 0)
+
+    def _take_over(self, db: sqlite3.Connection) -> None:
+        self._catch_up(db)
         db.executemany(NAME_CAMERA, self.recorder_urls.items())
         (last_id,) = db.execute("SELECT coalesce(max(id), 0) FROM sightings").fetchone()
         with self.lock:
@@ -147,7 +151,9 @@ class Writer(threading.Thread):
     def _tidy(self, db: sqlite3.Connection) -> None:
         if not self.is_tidy:
             db.execute("UPDATE sightings SET open = 0 WHERE open")  # The last run was killed.
-            unpark(db, self.state)
+            for fault in unpark(db, self.state):
+                log.error("%s", fault)
+            self._catch_up(db)
             self.is_tidy = True
 
     def _attempt(self, task: Callable[[sqlite3.Connection], None]) -> None:
@@ -207,6 +213,8 @@ class Writer(threading.Thread):
     def _commit(self, db: sqlite3.Connection, changes: Changes) -> None:
         running, ids = self.retention.running_seconds, dict[Row | Span, int]()
         with writing(db):
+            if self.has_parked:
+                return
             db.executemany(NAME_CAMERA, changes.recorder_urls.items())
             for span, end in changes.span_ends.items():
                 ids[span] = save_span(db, span, end, self.ids.get(span))
