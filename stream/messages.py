@@ -73,6 +73,11 @@ class Launch(Tagged, kw_only=True):
     teacher: bool = False
     cpu_share: float = 1
 
+    @property
+    def adapt_niceness(self) -> int:
+        """AdaptNet gives way to live cameras. A file waits for it, and so would only wait longer."""
+        return 10 if self.live else 0
+
 
 class Handover(Struct, frozen=True, kw_only=True):
     """Where a live camera stands as it is started again."""

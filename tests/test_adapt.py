@@ -216,6 +216,7 @@ def test_without_the_teacher_live_cameras_take_turns_and_the_status_says_so(tmp_
             status("a")["teacher"] == "missing" and service.metric("svp_adapt_teacher_missing") == 1
         )
         assert "detector" not in {each["network"] for each in status("a")["attempts"]}
+        assert service.child("adapt").nice() > os.nice(0)
         assert_refused(rig.svp("heads", "freeze", "a", "--state", service.state), "console")
     assert service.log.count("only the parser adapts") == 1
 
@@ -226,6 +227,7 @@ def test_a_file_that_loses_adaptnet_keeps_its_frames_and_fails(tmp_path, clip):
     arguments = [clip, "--config", config, "--adapt", "on", "--out", tmp_path / "out"]
     with rig.Service(tmp_path, *arguments) as service:
         rig.wait_for(lambda: service.metric("svp_frames_total"))
+        assert service.child("adapt").nice() == os.nice(0)
         service.child("adapt").kill()
         assert service.process.wait(120) == 1
     assert "was not adapted throughout" in service.log

@@ -116,6 +116,7 @@ def test_a_file_whose_sightings_cannot_be_stored_fails(disk):
     command += ["--backend", "torch", "--duration", "1"]  # Slow to start, so the disk fills first.
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
         rig.wait_for((disk.inside / "state/reserve").exists)
+        (disk.inside / "state/parked").touch()  # Closing the database frees enough room to park.
         disk.fill()
         log = run.stderr.read()
     assert run.returncode == 1 and "some sightings were not stored" in log

@@ -14,8 +14,8 @@ from nodes.child import serve
 from stream.bus import Outbox
 from stream.messages import Head, Heartbeat, Invite, Launch, Message, Resume, Sample, StopCamera
 
-NICENESS, LEAST_SHARE = 10, 0.1
-"""So nice a process gets about this share of a busy core, and is then slow but not stuck."""
+LEAST_SHARE = 0.1
+"""At low priority it gets about this share of a busy core, and is then slow but not stuck."""
 
 
 class AdaptNet:
@@ -78,6 +78,10 @@ class AdaptNet:
         self.busy_since = None
 
 
+def start(launch: Launch, uplink: Outbox) -> AdaptNet:
+    os.nice(launch.adapt_niceness)
+    return AdaptNet(launch, uplink)
+
+
 if __name__ == "__main__":
-    os.nice(NICENESS)
-    serve(AdaptNet)
+    serve(start)

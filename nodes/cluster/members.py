@@ -22,8 +22,6 @@ from stream.messages import Launch, encode
 log = logging.getLogger(__name__)
 
 ADAPT_RESOURCE = "adaptnet"
-NICENESS = {"worker": "0", "adapt": "10"}
-"""Ray's own is 15, at which any other program would starve the cameras."""
 LIVE_BATCH_SECONDS, FILE_BATCH_SECONDS = 0.02, 0.1
 LISTING_SECONDS = 1
 LOST_SECONDS = 30
@@ -59,7 +57,9 @@ class Cluster:
             if role == "worker"
             else ({"num_cpus": 0, "resources": {ADAPT_RESOURCE: 1}}, f"an {ADAPT_RESOURCE}")
         )
-        environment = ONE_THREAD | {"RAY_worker_niceness": NICENESS[role]}
+        # Ray's own is 15, at which any other program would starve the cameras.
+        niceness = 0 if role == "worker" else self.launch.adapt_niceness
+        environment = ONE_THREAD | {"RAY_worker_niceness": str(niceness)}
         actor = ray.remote(Actor).options(
             max_concurrency=3,  # A report, orders, and a stop.
             enable_task_events=False,
