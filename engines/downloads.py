@@ -26,8 +26,9 @@ PINNED = {
         ("config.json", "preprocessor_config.json", WEIGHTS),
     ),
     "facebook/dinov2-small": ("ed25f3a31f01632728cabb09d1542f84ab7b0056", ("config.json", WEIGHTS)),
+    "facebook/sam-vit-base": ("70c1a07f894ebb5b307fd9eaaee97b9dfc16068f", ("config.json", WEIGHTS)),
 }
-"""The commits that the shipped weights were trained with, and the files that are read of each."""
+"""The commits that the weights are trained with, and the files that are read of each."""
 
 warnings.filterwarnings("ignore", "Not enough free disk space")  # The error follows.
 

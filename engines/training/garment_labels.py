@@ -18,8 +18,9 @@ from torch import Tensor, nn
 from transformers import Dinov2Model
 
 from engines.arrays import Array, Size
-from engines.downloads import nearest
+from engines.downloads import nearest, prepare_to_load
 from engines.geometry import bounds, crop, crop_to_picture, enlarge
+from engines.objects.network import BACKBONE, CHANNELS, PATCH
 from engines.parts import SIDED, Part
 from engines.precision import fastest_precision
 from engines.training.allowed import BACKGROUND, crop_allowed
@@ -28,7 +29,7 @@ from engines.training.fit import DEVICE, Schedule, batch, fit
 from engines.training.losses import parse_loss
 from engines.training.stills import Person, read_people, write_people
 
-PATCH, GRID, UPSAMPLING = 14, Size(20, 12), 3
+GRID, UPSAMPLING = Size(20, 12), 3
 INPUT = Size(*(PATCH * side for side in GRID))
 OUTPUT = Size(*(UPSAMPLING * side for side in GRID))
 STEPS = 1500
@@ -39,7 +40,8 @@ PLAUSIBLE = 0.3
 class Features(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.dino = Dinov2Model.from_pretrained(nearest("facebook/dinov2-small"))
+        prepare_to_load(BACKBONE)
+        self.dino = Dinov2Model.from_pretrained(nearest(BACKBONE))
 
     def forward(self, crops: Tensor) -> Tensor:
         tokens = self.dino((crops.permute(0, 3, 1, 2).float() - 114) / 58).last_hidden_state
@@ -100,7 +102,7 @@ def label_garments(data: Path, work: Path, steps: int) -> None:
     torch.manual_seed(0)
     head = nn.Sequential(
         nn.Dropout2d(0.15),
-        nn.Conv2d(384, 128, 1),
+        nn.Conv2d(CHANNELS, 128, 1),
         nn.GELU(),
         nn.Conv2d(128, 128, 3, padding=1),
         nn.GELU(),

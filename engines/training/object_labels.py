@@ -17,7 +17,7 @@ from transformers import SamModel
 
 from engines.adaptnet.selection import IGNORED
 from engines.arrays import Array, Boxes, Labels, Picture, Size
-from engines.downloads import nearest
+from engines.downloads import nearest, prepare_to_load
 from engines.drafts import drafting
 from engines.geometry import areas, iou, pixels_of
 from engines.hub import TEACHER, HubDetector
@@ -29,7 +29,7 @@ LANDSCAPE, PORTRAIT = Size(height=288, width=384), Size(height=384, width=288)
 DOUBTFUL_SCORE = 0.5
 BEST_AREA = 360 * 270 / 4
 PICTURES_PER_CLASS = {"train": 32, "val": 4}
-SAM_CELLS, SAM_CELL = 28, 16
+SAM, SAM_CELLS, SAM_CELL = "facebook/sam-vit-base", 28, 16
 
 
 class Found(NamedTuple):
@@ -44,7 +44,8 @@ class Outliner:
     """SAM on a corner of its 64x64 cells. Our pictures are small, and this is seven times faster."""
 
     def __init__(self) -> None:
-        self.sam = SamModel.from_pretrained(nearest("facebook/sam-vit-base")).requires_grad_(False)
+        prepare_to_load(SAM)
+        self.sam = SamModel.from_pretrained(nearest(SAM)).requires_grad_(False)
         self.side = SAM_CELLS * SAM_CELL
         encoder, prompts = self.sam.vision_encoder, self.sam.prompt_encoder
         encoder.patch_embed.image_size = (self.side, self.side)
