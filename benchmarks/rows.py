@@ -168,6 +168,8 @@ def peak_megabytes(clip):
     while process.poll() is None:
         peak = max(peak, live.megabytes(process))
         time.sleep(0.1)
+    if process.returncode:
+        sys.exit(f"svp run {clip} failed; run it by itself to see why")
     return peak
 
 
