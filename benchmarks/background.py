@@ -19,9 +19,9 @@ from engines.geometry import TALL
 from engines.scoring import PartScore
 from engines.training.allowed import BACKGROUND
 from engines.training.crops import Crops
-from engines.training.cutouts import is_clear
+from engines.training.cutouts import blend, is_clear
 from engines.training.damage import degrade
-from engines.training.motion import blend, shadowed
+from engines.training.motion import shadowed
 from engines.weights import Weights, flat
 
 

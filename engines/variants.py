@@ -123,11 +123,8 @@ class Pieces:
     """The parser and the window in eager torch, where each step's result can be had."""
 
     def __init__(self, weights: Weights, flows: tuple[str, ...] = (LEARNED,)) -> None:
-        self.parser, self.window, self.flows = (
-            trained.parser(weights),
-            trained.window(weights),
-            flows,
-        )
+        self.parser, self.window = trained.parser(weights), trained.window(weights)
+        self.flows = flows
 
     def see(self, crop: Picture) -> Seen:
         edges, hidden = self.parser.features(crops := torch.tensor(crop[None]))

@@ -99,13 +99,8 @@ def _walker(rng: Generator, picture: Picture, allowed: Allowed, height: float) -
     centre = columns * rng.uniform(0.45, 0.55), rng.uniform(0.65 * height, rows - 0.65 * height)
     if not (allowed & SHOE != 0)[allowed & BACKGROUND == 0].any():
         # With no feet, the person is cut off by the frame's lower edge and does not float.
-        return Mover(
-            pixels,
-            own,
-            swing,
-            np.array([centre[0], rows - 0.48 * height]),
-            np.array([velocity[0], 0]),
-        )
+        at_edge = np.array([centre[0], rows - 0.48 * height])
+        return Mover(pixels, own, swing, at_edge, np.array([velocity[0], 0]))
     return Mover(pixels, own, swing, np.array(centre), np.array(velocity), rng.normal(0, 0.05))
 
 

@@ -101,12 +101,8 @@ class Stage:
         )
         doubtful = take.doubtful
         if rng.random() < 0.5:
-            picture[:], allowed[:], owners[:], doubtful = (
-                self.plate.picture,
-                BACKGROUND,
-                0,
-                doubtful[:0],
-            )
+            picture[:], allowed[:], owners[:] = self.plate.picture, BACKGROUND, 0
+            doubtful = doubtful[:0]
         rows, columns = owners.shape
         if rng.random() < 0.3:
             thing = oval(rng, self.plate.picture, rows * log_uniform(rng, 0.15, 0.5))

@@ -19,6 +19,8 @@ PATCH, CHANNELS = 14, 384
 EARLY_LAYER = 4
 """Its features still know where in a patch an edge runs."""
 UPSAMPLING = 4
+WIDTH, FINE_WIDTH = 128, 24
+"""The head's channels: before the upsampling, and after it."""
 
 
 def fit_patches(picture: Picture, patches: int) -> Picture:
@@ -59,24 +61,26 @@ class Dino(nn.Module):
 
 
 class ObjectHead(nn.Module):
-    def __init__(self, width: int = 128, fine: int = 24) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.drop = nn.Dropout2d(0.15)
         # With a few dozen pictures of a class, anything deeper learns them by heart.
         self.classify = nn.Conv2d(CHANNELS, len(NAMES), 1)
         self.shape = nn.Sequential(
-            nn.Conv2d(2 * CHANNELS, width, 1),
+            nn.Conv2d(2 * CHANNELS, WIDTH, 1),
             nn.GELU(),
-            nn.Conv2d(width, width, 3, padding=1),
+            nn.Conv2d(WIDTH, WIDTH, 3, padding=1),
             nn.GELU(),
-            nn.Conv2d(width, fine * UPSAMPLING**2, 1),
+            nn.Conv2d(WIDTH, FINE_WIDTH * UPSAMPLING**2, 1),
             nn.PixelShuffle(UPSAMPLING),
         )
         self.colour = nn.Sequential(
-            nn.Conv2d(3, fine, 4, 2, 1), nn.ReLU(), nn.Conv2d(fine, fine, 3, padding=1)
+            nn.Conv2d(3, FINE_WIDTH, 4, 2, 1),
+            nn.ReLU(),
+            nn.Conv2d(FINE_WIDTH, FINE_WIDTH, 3, padding=1),
         )
-        self.mix = nn.Sequential(nn.Conv2d(2 * fine, fine, 3, padding=1), nn.ReLU())
-        self.outline = nn.Conv2d(fine, len(NAMES), 3, padding=1)
+        self.mix = nn.Sequential(nn.Conv2d(2 * FINE_WIDTH, FINE_WIDTH, 3, padding=1), nn.ReLU())
+        self.outline = nn.Conv2d(FINE_WIDTH, len(NAMES), 3, padding=1)
 
     def forward(self, features: Tensor, pictures: Tensor) -> Tensor:
         """Logits, UPSAMPLING to a patch's side."""

@@ -11,7 +11,7 @@ from engines.arrays import Box, Floats, Picture, Size
 from engines.geometry import OUTSIDE, crop, crop_to_picture, enlarge
 from engines.parts import GARMENTS
 from engines.training.allowed import BACKGROUND, MIRRORED, bits
-from engines.training.cutouts import Cutout, is_clear, pick, standing_people, things
+from engines.training.cutouts import Cutout, blend, is_clear, pick, standing_people, things
 from engines.training.damage import degrade, log_uniform, relight
 from engines.training.stills import Allowed, Person, Split, read_people, read_scenes
 
@@ -21,12 +21,8 @@ FASHION_SHARE = 0.42
 
 def jitter(rng: Generator, box: Box, spread: float) -> Box:
     """A box as a detector might give it: each side is off by about `spread` of the size."""
-    return box + rng.normal(0, spread, 4).clip(-0.3, 0.3) * np.tile(box[2:] - box[:2], 2) * (
-        1.4,
-        0.6,
-        1.4,
-        0.6,
-    )
+    sides = np.tile(box[2:] - box[:2], 2)
+    return box + rng.normal(0, spread, 4).clip(-0.3, 0.3) * sides * (1.4, 0.6, 1.4, 0.6)
 
 
 def view(rng: Generator, person: Person, size: Size) -> tuple[Floats, Floats]:
@@ -120,7 +116,7 @@ class Crops:
                     scene, width * beside, height * rng.uniform(0.65, 0.95)
                 )
             opacity = cv2.GaussianBlur((allowed & BACKGROUND == 0).astype(np.float32), (3, 3), 0.6)
-            picture = cv2.blendLinear(picture, scene, opacity, 1 - opacity)
+            picture = blend(picture, scene, opacity)
         if rng.random() < 0.12:
             beside = 0.5 + rng.choice([-1, 1]) * rng.uniform(0.35, 0.75)
             _, hidden = self.passer_by(rng, size).paste(
@@ -129,14 +125,10 @@ class Crops:
             allowed[hidden] = BACKGROUND
         if rng.random() < 0.08:
             thing = pick(rng, self.things).varied(rng, height * rng.uniform(0.15, 0.4))
-            allowed[
-                thing.paste(picture, width * rng.random(), height * rng.uniform(0.6, 1.1))[1]
-            ] = BACKGROUND
-        scale = (
-            log_uniform(rng, 56 / height, 1)
-            if rng.random() < (0.7 if height < 128 else 0.25)
-            else 1
-        )
+            _, hidden = thing.paste(picture, width * rng.random(), height * rng.uniform(0.6, 1.1))
+            allowed[hidden] = BACKGROUND
+        is_distant = rng.random() < (0.7 if height < 128 else 0.25)
+        scale = log_uniform(rng, 56 / height, 1) if is_distant else 1
         return degrade(rng, relight(rng, picture), scale), halve(rng, allowed)
 
 

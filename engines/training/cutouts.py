@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from engines.arrays import Array, Box, Picture
+from engines.arrays import Array, Box, Floats, Picture
 from engines.geometry import bounds, pixels_of
 from engines.training.allowed import BACKGROUND, HEAD, SHOE
 from engines.training.stills import Allowed, Person, read_labels, read_picture
@@ -18,6 +18,10 @@ COCO_THINGS = range(2, 91)
 
 def pick[T](rng: Generator, items: Sequence[T]) -> T:
     return items[int(rng.integers(len(items)))]
+
+
+def blend(front: Picture, back: Picture, opacity: Floats) -> Picture:
+    return cv2.blendLinear(front, back, opacity, 1 - opacity)
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ class Cutout:
         if under.size:
             shown = self.pixels[max(-top, 0) :, max(-left, 0) :][: under.shape[0], : under.shape[1]]
             opacity = shown[..., 3] / np.float32(255)
-            under[:] = cv2.blendLinear(shown[..., :3], under, opacity, 1 - opacity)
+            under[:] = blend(shown[..., :3], under, opacity)
             covered[window] = opacity > 0.5
         return np.array([left, top, left + width, top + height], float), covered
 

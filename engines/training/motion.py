@@ -11,7 +11,7 @@ from engines.arrays import Array, Floats, Picture, Size
 from engines.geometry import shrink
 from engines.training.allowed import BACKGROUND
 from engines.training.crops import Crops, halve
-from engines.training.cutouts import is_clear, pick
+from engines.training.cutouts import blend, is_clear, pick
 from engines.training.damage import degrade, log_uniform, relight
 from engines.training.steps import CLIP_FRAMES, LONG, Clip
 from engines.training.stills import Allowed
@@ -34,10 +34,6 @@ def invert(flow: Floats) -> Floats:
     for _ in range(2):
         offsets = -sample(flow, offsets)
     return offsets
-
-
-def blend(front: Picture, back: Picture, opacity: Floats) -> Picture:
-    return cv2.blendLinear(front, back, opacity, 1 - opacity)
 
 
 def shadowed(rng: Generator, scene: Picture) -> Picture:

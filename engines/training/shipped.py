@@ -37,13 +37,13 @@ QUICK = Schedule(
 )
 
 
-def rebuild_detector(data: Path, work: Path, steps: int = DETECTOR.steps) -> list[float]:
+def rebuild_detector(data: Path, work: Path, steps: int) -> list[float]:
     detector, losses = train_detector(data, work, replace(DETECTOR, steps=steps))
     trained.save(detector, Weights(work / "weights"))
     return losses
 
 
-def rebuild_svp(data: Path, work: Path, recipe: Recipe = SVP) -> dict[str, list[float]]:
+def rebuild_svp(data: Path, work: Path, recipe: Recipe) -> dict[str, list[float]]:
     torch.manual_seed(0)
     parser, window = Parser(pretrained=True), Window()
     curves = train_svp(parser, window, Motion(Crops.read(data, work)), recipe, work)
@@ -52,7 +52,7 @@ def rebuild_svp(data: Path, work: Path, recipe: Recipe = SVP) -> dict[str, list[
     return curves
 
 
-def rebuild_quick(data: Path, work: Path, steps: int = QUICK.steps) -> list[float]:
+def rebuild_quick(data: Path, work: Path, steps: int) -> list[float]:
     """For the parser that `rebuild_svp` has left. Step (iii) then fits the flow to its features."""
     torch.manual_seed(0)
     weights, crops, own = Weights(work / "weights"), Crops.read(data, work), work / "quick"

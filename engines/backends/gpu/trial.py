@@ -73,9 +73,8 @@ if __name__ == "__main__":
         trial(Weights(Path(sys.argv[1])), Path(sys.argv[2]), sys.argv[3])
     except Unusable as error:
         sys.exit(str(error))
-    except (
-        Exception
-    ) as error:  # CUDA's messages run to many lines, of which the first has the cause.
+    except Exception as error:
         traceback.print_exc()
+        # CUDA's messages run to many lines, of which the first has the cause.
         first, *_ = repr(error).split("\\n")
         sys.exit(f"{first} (the rest is in {sys.argv[2]}/refused)")
