@@ -10,9 +10,7 @@ colour and a missed person count as wrong.
 
 import csv
 import json
-import subprocess
 import sys
-import tempfile
 from collections import defaultdict
 from pathlib import Path
 
@@ -23,20 +21,14 @@ from engines.geometry import areas, iou
 from engines.weights import Weights
 from nodes.clothing import Outfit
 from nodes.colouring import colours_of
+from nodes.config.options import Options
+from nodes.labelled.frames import watch
+from nodes.labelled.sets import Clip
 from nodes.machine import cache_folder
 from nodes.report import report
 from nodes.stills import StillParser
 from stream.pictures import read_picture
-from stream.results import from_json
 from tests import rig
-
-
-def results(clip):
-    with tempfile.TemporaryDirectory() as out:
-        subprocess.run(
-            [rig.SVP, "run", f"c={next(clip.glob('video.*'))}", "--out", out], check=True
-        )
-        return list(map(from_json, Path(out, "c/results.jsonl").read_bytes().splitlines()))
 
 
 def in_still(parser, path, whole_image):
@@ -54,7 +46,7 @@ def in_clip(clip):
     """By true track: the outfit of the product's track that follows it for longest."""
     rows = np.loadtxt(clip / "gt.txt", delimiter=",")
     outfits, followers = defaultdict(Outfit), defaultdict(list)
-    for result in results(clip):
+    for _, result in watch(Clip(clip / "video.mp4"), Options()):
         here = rows[(rows[:, 0] == result.frame + 1) & (rows[:, 6] != 0)]
         truth = np.hstack([here[:, 2:4], here[:, 2:4] + here[:, 4:6]])
         for person in result.people:

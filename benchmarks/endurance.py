@@ -37,13 +37,10 @@ EMPTY_SECONDS, EMPTY_FPS, STILL_SECONDS, STILL_FPS = 600, 1, 300, 4
 def shots(clip):
     """Pictures with their true masks. A clip without masks has nobody in it."""
     for frame in read_recording(next(clip.glob("video.*"))):
-        if (path := clip / f"masks/{frame.number:06}.png").exists():
-            mask = cv2.resize(
-                np.asarray(Image.open(path)), SIZE[::-1], interpolation=cv2.INTER_NEAREST
-            )
-            yield cv2.resize(frame.picture, SIZE[::-1]), mask
-        else:
-            yield cv2.resize(frame.picture, SIZE[::-1]), np.zeros(SIZE, np.uint8)
+        path = clip / f"masks/{frame.number:06}.png"
+        mask = np.asarray(Image.open(path)) if path.exists() else np.zeros(SIZE, np.uint8)
+        mask = cv2.resize(mask, SIZE[::-1], interpolation=cv2.INTER_NEAREST)
+        yield cv2.resize(frame.picture, SIZE[::-1]), mask
 
 
 def looped(clip, count):
@@ -83,11 +80,8 @@ def play(cameras, stretch, fps, person=None):
 def spoilt_outcomes(learner):
     """The gate's answers to each spoilt copy of the heads that serve now."""
     for network, course in (("detector", learner.boxes), ("parser", learner.outlines)):
-        serving, course.has_news, had_news = (
-            learner.serving.get(network, course.base),
-            True,
-            course.has_news,
-        )
+        serving = learner.serving.get(network, course.base)
+        had_news, course.has_news = course.has_news, True
         if course.prepare():
             yield from (judge(course, serving, each).outcome for each in spoilt(serving).values())
         course.has_news = had_news

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from engines.arrays import Size
+from engines.drafts import drafting
 from engines.geometry import crop
 from nodes.labelled.boxes import Tracks
 from stream.recording import read_recording
@@ -118,6 +119,6 @@ class Footage:
         path = self.folder / f"{name}.mp4"
         if not path.exists():
             self.folder.mkdir(parents=True, exist_ok=True)
-            write(partial := path.with_suffix(".partial"), *arguments)
-            partial.rename(path)
+            with drafting(path) as draft:
+                write(draft, *arguments)
         return path

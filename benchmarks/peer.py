@@ -9,10 +9,11 @@ import os
 import sys
 import time
 import warnings
+from itertools import islice
 
 os.environ |= {"YOLO_OFFLINE": "true", "OPENVINO_TELEMETRY_OPTOUT": "1", "YOLO_VERBOSE": "false"}
 
-SIZE = 480, 640
+SIZE, FRAMES = (480, 640), 200
 
 
 @contextlib.contextmanager
@@ -39,17 +40,17 @@ class Peer:
         for request in self.queue:
             request.infer([pixels.numpy()])
 
-    def ms_per_frame(self, frames=200):
+    def ms_per_frame(self):
         """In throughput mode. Its input is already in place, so not even a copy counts against it."""
         start = time.perf_counter()
-        for _ in range(frames):
+        for _ in range(FRAMES):
             self.queue.start_async()
         self.queue.wait_all()
-        return 1000 * (time.perf_counter() - start) / frames
+        return 1000 * (time.perf_counter() - start) / FRAMES
 
 
 @quiet()
-def track_ms_per_frame(video, folder, frames=200):
+def track_ms_per_frame(video, folder):
     """From decoding to tracks, as its documentation has a user do it. The export is kept."""
     from ultralytics import YOLO
 
@@ -62,5 +63,5 @@ def track_ms_per_frame(video, folder, frames=200):
     )
     next(results)
     start = time.perf_counter()
-    count = sum(1 for _ in zip(range(frames), results, strict=False))
+    count = sum(1 for _ in islice(results, FRAMES))
     return 1000 * (time.perf_counter() - start) / count

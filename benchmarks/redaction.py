@@ -12,18 +12,17 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from msgspec.structs import replace
 
 from engines.backends import open_backend
 from engines.weights import Weights
-from nodes.detect import DEFAULT_PIXELS, DEFAULT_THRESHOLD
+from nodes.labelled.boxes import Tracks
 from nodes.machine import cache_folder
-from nodes.redact import Redactor
 from nodes.worker.models import Models
 from nodes.worker.pipeline import Pipeline
-from nodes.worker.scene import Scene
-from stream.messages import StartCamera
+from nodes.worker.scene import PLAIN_ORDER, Scene
+from nodes.worker.views import Views
 from stream.recording import read_recording
-from stream.source import parse_source
 
 WITHIN_BOX = {"people": (0, 0, 1, 1), "heads": (0.25, 0, 0.75, 1 / 7)}
 
@@ -34,39 +33,22 @@ def shipped_models():
 
 
 def within(box, shares):
-    """The corners of a part of one of gt.txt's boxes."""
-    return np.tile(box[:2], 2) + np.tile(box[2:], 2) * shares
+    return np.tile(box[:2], 2) + np.tile(box[2:] - box[:2], 2) * shares
 
 
 def measure(clip, models):
-    rows = np.loadtxt(clip / "gt.txt", delimiter=",")
-    rows = rows[(rows[:, 6] != 0) & (rows[:, 8] >= 0.5 if rows.shape[1] == 9 else True)]
-    order = StartCamera(
-        camera="c",
-        source=parse_source("c"),
-        detector_pixels=DEFAULT_PIXELS,
-        threshold=DEFAULT_THRESHOLD,
-        redact="people",
-    )
-    pipeline, scene = Pipeline(models), Scene(order, models)
-    tallies = {target: (Redactor(target), [], []) for target in WITHIN_BOX}
+    tracks = Tracks.read(clip / "gt.txt")
+    orders = {target: replace(PLAIN_ORDER, redact=target) for target in WITHIN_BOX}
+    pipeline, scene = Pipeline(models), Scene(orders["people"], models)
+    tallies = {target: (Views(order, models.backend), [], []) for target, order in orders.items()}
     for frame in read_recording(clip / "video.mp4"):
-        parsed = pipeline.one(scene, frame)
-        for target, (redactor, covered, blurred) in tallies.items():
-            cover = redactor.update(
-                parsed.glance,
-                parsed.raster.size,
-                parsed.parses,
-                parsed.detections,
-                frame.pts_seconds,
-            )
-            mask = cv2.resize(
-                cover.grid.view(np.uint8),
-                frame.size[::-1],
-                interpolation=cv2.INTER_NEAREST,
-            )
-            blurred.append(cover.grid.mean())
-            for box in rows[rows[:, 0] == frame.number + 1, 2:6]:
+        parsed, truth = pipeline.one(scene, frame), tracks.at(frame.number)
+        for target, (views, covered, blurred) in tallies.items():
+            views.update(parsed)
+            grid = views.cover.grid.view(np.uint8)
+            mask = cv2.resize(grid, frame.size[::-1], interpolation=cv2.INTER_NEAREST)
+            blurred.append(grid.mean())
+            for box in truth.boxes[truth.required]:
                 left, top, right, bottom = within(box, WITHIN_BOX[target]).clip(0).astype(int)
                 if (inside := mask[top:bottom, left:right]).size:
                     covered.append(inside.mean() >= 0.9)

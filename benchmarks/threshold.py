@@ -63,23 +63,12 @@ def clip(rng, scenes, people):
     ]
     for seconds in np.arange(FRAMES) / FPS:
         picture = still.copy()
-        whole = np.array(
-            [
-                *frozen,
-                *(
-                    who.paste(picture, x + speed * min(seconds, end), y)[0]
-                    for who, x, speed, y, end in walkers
-                ),
-            ]
-        )
+        pasted = (who.paste(picture, x + v * min(seconds, end), y) for who, x, v, y, end in walkers)
+        whole = np.array([*frozen, *(box for box, _ in pasted)])
         boxes = whole.clip(0, SIZE[::-1] * 2)
         in_view = (areas(boxes) > 0.6 * areas(whole)) & (boxes[:, 3] - boxes[:, 1] >= 32)
-        yield (
-            seconds,
-            degrade(rng, picture, 1),
-            boxes,
-            in_view & (np.arange(len(boxes)) >= len(frozen)),
-        )
+        required = in_view & (np.arange(len(boxes)) >= len(frozen))
+        yield seconds, degrade(rng, picture, 1), boxes, required
 
 
 def main(data, work):

@@ -15,6 +15,7 @@ import numpy as np
 
 from benchmarks.redaction import shipped_models, within
 from engines.geometry import areas
+from nodes.labelled.boxes import Tracks
 from nodes.worker.pipeline import Pipeline
 from nodes.worker.scene import Scene
 from nodes.worker.views import Views
@@ -43,12 +44,12 @@ def thumbnail_pairs(clip, models):
 
 
 def measure(clip, models):
-    rows, sharp = np.loadtxt(clip / "gt.txt", delimiter=","), []
-    if rows.shape[1] == 9:
-        rows = rows[np.isin(rows[:, 7], PEOPLE) & (rows[:, 8] >= 0.5)]
+    tracks, sharp = Tracks.read(clip / "gt.txt"), []
+    if (rows := tracks.rows).shape[1] == 9:
+        tracks = Tracks(tracks.path, rows[np.isin(rows[:, 7], PEOPLE) & (rows[:, 8] >= 0.5)])
     for number, region, clear, blurred in thumbnail_pairs(clip, models):
         same, scale = (clear == blurred).all(2), len(clear) / (region[3] - region[1])
-        for box in rows[rows[:, 0] == number + 1, 2:6]:
+        for box in tracks.at(number).boxes:
             head = (within(box, HEAD) - np.tile(region[:2], 2)) * scale
             left, top, right, bottom = head.clip(0).round().astype(int)
             if (shown := same[top:bottom, left:right]).size > areas(head) / 2:

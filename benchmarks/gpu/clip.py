@@ -23,10 +23,7 @@ def write(path: Path) -> Path:
         for number, (data, is_keyframe) in enumerate(lap * LAPS):
             packet = av.Packet(data)
             packet.pts = packet.dts = number
-            packet.time_base, packet.stream, packet.is_keyframe = (
-                Fraction(1, FPS),
-                stream,
-                is_keyframe,
-            )
+            packet.time_base, packet.stream = Fraction(1, FPS), stream
+            packet.is_keyframe = is_keyframe
             camera.mux(packet)
     return path
