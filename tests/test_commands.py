@@ -9,16 +9,24 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import wave
+from unittest.mock import Mock
 
 import av
 import numpy as np
 import psutil
 import pytest
+from msgspec.structs import replace
 from PIL import Image
 
 from engines.geometry import iou
 from engines.parts import NAMES
+from nodes.config.model import Config
+from nodes.config.options import Options
+from nodes.supervisor.launch import launch_for
+from nodes.worker.__main__ import Worker
+from stream.source import parse_source
 from tests import rig
 from tests.rig import assert_refused
 
@@ -177,6 +185,30 @@ def test_ctrl_c_ends_a_file_with_playable_outputs(clip, tmp_path):
     assert process.returncode == 0
     with av.open(tmp_path / "walk/overlay.mp4") as overlay:
         assert sum(1 for _ in overlay.decode(video=0)) == len(rig.read_results(results)) < 4000
+
+
+def test_a_stop_closes_the_video_though_frames_are_still_under_way(clip, tmp_path, monkeypatch):
+    monkeypatch.setattr("nodes.worker.__main__.STOP_SECONDS", 0)
+    monkeypatch.setattr("gc.freeze", Mock())
+    launch = launch_for(Options(out=tmp_path, video=True), Config(), tmp_path.parent, {})
+    worker = Worker(replace(launch, backend="openvino"), uplink := Mock())
+    pipeline, may_go_on = worker.cores.pipeline, threading.Event()
+
+    def slowly(cropped, finish=pipeline.finish):
+        pipeline.finish = lambda later: may_go_on.wait() and finish(later)
+        return finish(cropped)
+
+    pipeline.finish = slowly
+    worker.handle(replace(rig.order(), source=parse_source(str(clip))))
+    rig.wait_for(lambda: uplink.send.called)
+    worker.stop()
+    try:
+        with av.open(tmp_path / "c/overlay.mp4") as overlay:
+            assert sum(1 for _ in overlay.decode(video=0)) == 1
+    finally:
+        may_go_on.set()
+        worker.cameras["c"].join()
+    assert len(rig.read_results(tmp_path / "c/results.jsonl")) == 1
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])

@@ -15,8 +15,10 @@ from nodes.worker.camera import Camera
 from nodes.worker.cores import Cores
 from nodes.worker.models import Models
 from stream.bus import Outbox
+from stream.errors import Failure
 from stream.messages import (
     Absent,
+    Finished,
     Head,
     Heartbeat,
     Invite,
@@ -84,11 +86,17 @@ class Worker:
         )
 
     def stop(self) -> None:
-        deadline = time.monotonic() + STOP_SECONDS - 0.5
+        deadline = time.monotonic() + STOP_SECONDS / 2
         for camera in self.cameras.values():
             camera.stop()
         for camera in self.cameras.values():
             camera.join(max(deadline - time.monotonic(), 0))
+        # Slow frames may outlast the stop, and a video that is never closed may not play.
+        for camera in self.cameras.values():
+            try:
+                camera.close()
+            except Failure as failure:
+                self.uplink.send(Finished(camera=camera.name, error=str(failure), stopped=True))
 
     def _warm_up(self) -> None:
         jobs = [partial(self.models.warm_up_parser, size) for size in CROP_SIZES]

@@ -3,8 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
-from contextlib import closing, nullcontext
+from contextlib import closing
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -55,6 +54,8 @@ class Camera(threading.Thread):
         )
         self.stopping, self.resumed = threading.Event(), threading.Semaphore(0)
         self.turns = self.reader and Turns(self.reader, self.scene, cores)
+        self.recorder: Recorder | Segments | None = None
+        self.writing, self.is_closed = threading.Lock(), False
         self.delivering_since: float | None = None
         self.glances = b"", b""
         """The last two."""
@@ -76,6 +77,13 @@ class Camera(threading.Thread):
         if self.reader:
             self.reader.stop()
 
+    def close(self) -> None:
+        """Finish its files, from any thread. Frames that are still under way then get no result."""
+        with self.writing:
+            self.is_closed = True
+            if self.recorder:
+                self.recorder.close()
+
     def send_status(self) -> None:
         if self.reader:
             self.uplink.send(self.reader.status())
@@ -83,13 +91,12 @@ class Camera(threading.Thread):
     def run(self) -> None:
         error = None
         try:
-            recorder = self._recorder()
-            with closing(recorder) if recorder else nullcontext():
-                deliver = partial(self._deliver, recorder)
+            self.recorder = self._recorder()
+            with closing(self):
                 if self.turns:
-                    self.turns.run(deliver, may_wait=recorder is not None)
+                    self.turns.run(self._deliver, may_wait=self.recorder is not None)
                 else:
-                    self._play(deliver)
+                    self._play()
         except (Failure, BadInput) as failure:
             error = str(failure)
         except Exception as unexpected:
@@ -112,7 +119,7 @@ class Camera(threading.Thread):
         is_short = Path(self.order.source.location).stat().st_size < SHORT_FILE_BYTES
         return begin(folder, fragmented=not is_short, overwrite=self.launch.overwrite)
 
-    def _play(self, deliver: Callable[[Parsed], None]) -> None:
+    def _play(self) -> None:
         order, models = self.order, self.scene.models
         if order.size:
             size, pixels = Size(*order.size), order.detector_pixels
@@ -121,18 +128,20 @@ class Camera(threading.Thread):
         frames = read_recording(path, start=order.start, threads=threads, gpu=models.backend.gpu)
         for parsed in self.cores.every(self.scene, takewhile(self._is_wanted, frames)):
             self.delivering_since = time.monotonic()
-            deliver(parsed)
+            self._deliver(parsed)
 
     def _is_wanted(self, frame: Frame) -> bool:
         limit = self.order.duration_seconds
         return not self.stopping.is_set() and (limit is None or frame.pts_seconds < limit - 1e-6)
 
-    def _deliver(self, recorder: Recorder | Segments | None, parsed: Parsed) -> None:
+    def _deliver(self, parsed: Parsed) -> None:
         frame, line = parsed.frame, parsed.line
-        with timing("write", frame):
+        with timing("write", frame), self.writing:
+            if self.is_closed:
+                return
             self.views.update(parsed)
-            if recorder:
-                recorder.write(parsed.result, line, self.views.picture)
+            if self.recorder:
+                self.recorder.write(parsed.result, line, self.views.picture)
         if parsed.glance is not None:
             self.glances = self.glances[1], parsed.glance.tobytes()
         self.uplink.send(
