@@ -1,3 +1,4 @@
+import locale
 from contextlib import closing
 
 import pytest
@@ -8,6 +9,8 @@ from engines.weights import Weights
 from nodes.machine import cache_folder
 from nodes.worker.models import Models
 from tests import rig
+
+LOCALE = locale.setlocale(locale.LC_CTYPE)
 
 settings.register_profile(
     "seeded",
@@ -23,6 +26,12 @@ settings.load_profile("seeded")
 def own_state(tmp_path, monkeypatch):
     """No test may touch the state of an installed service."""
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "default-state"))
+
+
+@pytest.fixture(autouse=True)
+def same_locale():
+    """OpenVINO sets the C locale for a while, and threads that compile at once can leave it so."""
+    locale.setlocale(locale.LC_CTYPE, LOCALE)
 
 
 @pytest.fixture(scope="session")
