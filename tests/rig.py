@@ -22,13 +22,13 @@ import cv2
 import numpy as np
 import psutil
 import zmq
+from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
 from nodes import motion
-from nodes.detect import DEFAULT_PIXELS, DEFAULT_THRESHOLD
+from nodes.worker.scene import PLAIN_ORDER
 from stream.frames import Frame
 from stream.image import Image
-from stream.messages import StartCamera
 from stream.source import parse_source
 
 ROOT = Path(__file__).parents[1]
@@ -91,13 +91,7 @@ def frame_of(picture, number=0, pts_seconds=0):
 
 def order(camera="c", **settings):
     """What a worker is told of a file, with the defaults of `svp run`."""
-    return StartCamera(
-        camera=camera,
-        source=parse_source("clip.mp4"),
-        detector_pixels=DEFAULT_PIXELS,
-        threshold=DEFAULT_THRESHOLD,
-        **settings,
-    )
+    return replace(PLAIN_ORDER, camera=camera, source=parse_source("clip.mp4"), **settings)
 
 
 def write_clip(
